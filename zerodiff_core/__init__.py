@@ -1,0 +1,1 @@
+"""The science of zerodiff: data, stages, methods, evaluation and the predictor."""

@@ -1,0 +1,57 @@
+"""Stage results on disk, shared by all processes that use the same folder."""
+
+import os
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from safetensors import SafetensorError
+
+from zerodiff_core import tensors
+from zerodiff_core.tensors import Tensors
+
+RESUME = "resume"
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    limit_bytes: float = float("inf")
+
+    def lock(self, key: str) -> AbstractContextManager[object]:
+        """Held while `key` is computed, so that a second process waits for the result. It dies with its holder."""
+        return FileLock(self.folder / "locks" / key)
+
+    def get(self, key: str, entry: str, device: str) -> Tensors | None:
+        path = self._path(key, entry)
+        try:
+            os.utime(path)
+            return tensors.load(path, device)
+        except (FileNotFoundError, SafetensorError):
+            return None
+
+    def put(self, key: str, entry: str, value: Tensors) -> None:
+        tensors.save(self._path(key, entry), value)
+        self._trim()
+
+    def drop(self, key: str, entry: str) -> None:
+        self._path(key, entry).unlink(missing_ok=True)
+
+    def _path(self, key: str, entry: str) -> Path:
+        return self.folder / "stages" / f"{key}.{entry}.stage"
+
+    def _trim(self) -> None:
+        """Evict the least recently used entries, and those that training would resume from last."""
+        entries = []
+        for entry in os.scandir(self.folder / "stages"):
+            with suppress(FileNotFoundError):  # another process trims too
+                if entry.name.endswith(".stage"):
+                    stat = entry.stat()
+                    entries.append((f".{RESUME}." in entry.name, stat.st_mtime_ns, stat.st_size, entry.path))
+        excess = sum(size for _, _, size, _ in entries) - self.limit_bytes
+        for _, _, size, path in sorted(entries):
+            if excess <= 0:
+                break
+            Path(path).unlink(missing_ok=True)
+            excess -= size

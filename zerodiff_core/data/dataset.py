@@ -1,0 +1,70 @@
+"""A data set in memory."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zerodiff_core.keys import digest
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labels and row numbers start at 0."""
+
+    name: str
+    semantics_name: str
+    features: Floats  # [rows, width]
+    labels: Indices
+    semantics: Floats  # [classes, width]
+    class_names: tuple[str, ...]
+    trainval: Indices
+    test_seen: Indices
+    test_unseen: Indices
+    representations: Floats | None = None  # r, where it comes with the data
+    subsets: dict[float, Indices] = field(default_factory=dict)  # published kept rows, by ratio
+    fine_tuned: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.name if self.semantics_name == "att" else f"{self.name}:{self.semantics_name}"
+
+    @property
+    def seen(self) -> Indices:
+        return np.unique(self.labels[self.trainval])
+
+    @property
+    def unseen(self) -> Indices:
+        return np.unique(self.labels[self.test_unseen])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        return {
+            "features": digest(self.features, self.representations),
+            "labels": digest(self.labels, self.class_names),
+            "semantics": digest(self.semantics),
+            "splits": digest(self.trainval, self.test_seen, self.test_unseen, self.subsets),
+        }
+
+    def summary(self) -> dict[str, str]:
+        counts = np.bincount(self.labels[self.trainval])[self.seen]
+        given = self.representations
+        return {
+            "features": f"{len(self.features):,} rows of {self.features.shape[1]:,}, "
+            f"from {self.features.min():.3g} to {self.features.max():.3g}" + ", fine-tuned" * self.fine_tuned,
+            "r": "from a contrastive head on the features" if given is None else f"given, {given.shape[1]:,} wide",
+            "semantics": f"{self.semantics_name}, {self.semantics.shape[1]:,} wide",
+            "classes": f"{len(self.seen)} seen, {len(self.unseen)} unseen",
+            "trainval": f"{len(self.trainval):,} rows, {counts.min()} to {counts.max()} a class",
+            "test": f"{len(self.test_seen):,} seen rows, {len(self.test_unseen):,} unseen rows",
+            "subsets": ", ".join(f"{ratio * 100:g}%" for ratio in sorted(self.subsets)) or "none given",
+            "hash": digest(self.hashes),
+        }

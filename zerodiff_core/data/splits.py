@@ -1,0 +1,78 @@
+"""Which rows train and which are scored. Nothing here reads a feature."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zerodiff_core.data.dataset import Dataset, Indices
+from zerodiff_core.errors import InputError
+from zerodiff_core.keys import derive_seed
+
+CLASS_GROUPS = 4  # a fold holds out a quarter of the classes, also when fewer folds are run
+TRAIN_SHARE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    name: str
+    ratio: float
+    seed: int
+    train: Indices
+    held_out: Indices
+    unseen: Indices  # classes
+
+
+def kept_rows(data: Dataset, ratio: float, seed: int) -> Indices:
+    """`ratio` of each seen class's rows, at least one. Seed 0 takes the published subset, where there is one."""
+    drawn = _share(data, data.trainval, ratio, _rng("keep", seed))
+    if seed or ratio not in data.subsets:
+        return drawn
+    given = data.subsets[ratio]
+    return np.union1d(given, drawn[~np.isin(data.labels[drawn], data.labels[given])])
+
+
+def final_split(data: Dataset, ratio: float, seed: int) -> Split:
+    test = np.concatenate([data.test_seen, data.test_unseen])
+    return Split("final", ratio, seed, kept_rows(data, ratio, seed), test, data.unseen)
+
+
+def class_folds(data: Dataset, ratio: float, count: int, seed: int = 0) -> list[Split]:
+    """Folds of the kept rows, in each of which some seen classes stand in as unseen."""
+    groups = max(count, CLASS_GROUPS)
+    if len(data.seen) < groups:
+        raise InputError(f"{data.id} has {len(data.seen)} seen classes, and validation needs at least {groups}")
+    kept = kept_rows(data, ratio, seed)
+    folds = []
+    for index, classes in enumerate(np.array_split(_rng("folds").permutation(data.seen), groups)[:count]):
+        stand_ins = np.isin(data.labels[kept], classes)
+        train = _share(data, kept[~stand_ins], TRAIN_SHARE, _rng("fold", index), leave=1)
+        if len(train) == (~stand_ins).sum():
+            raise InputError(
+                f"{data.id} at {ratio * 100:g}% keeps only one row a class, which leaves no row of a seen class to "
+                f"validate on in fold {index}. Use a larger ratio or more data"
+            )
+        folds.append(Split(f"fold{index}", ratio, seed, train, np.setdiff1d(kept, train), np.sort(classes)))
+    return folds
+
+
+def outer_split(data: Dataset, number: int) -> Dataset:
+    """A data set whose test rows are cut from `trainval`: for developing a method without the official test rows."""
+    rng = _rng("outer", number)
+    unseen = np.isin(data.labels[data.trainval], rng.permutation(data.seen)[: len(data.seen) // CLASS_GROUPS])
+    train = _share(data, data.trainval[~unseen], TRAIN_SHARE, rng, leave=1)
+    test_seen = np.setdiff1d(data.trainval[~unseen], train)
+    if not unseen.any() or not len(test_seen):
+        raise InputError(f"{data.id} has too few classes or rows to cut an outer split from")
+    return replace(data, trainval=train, test_seen=test_seen, test_unseen=data.trainval[unseen], subsets={})
+
+
+def _rng(*name: object) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(*name))
+
+
+def _share(data: Dataset, rows: Indices, share: float, rng: np.random.Generator, leave: int = 0) -> Indices:
+    """A random share of each class's rows: all but `leave` at most, and one at least."""
+    shuffled = rng.permutation(np.sort(rows))
+    by_class = shuffled[np.argsort(data.labels[shuffled], kind="stable")]
+    groups = np.split(by_class, np.flatnonzero(np.diff(data.labels[by_class])) + 1)
+    return np.sort(np.concatenate([g[: max(1, min(len(g) - leave, round(share * len(g))))] for g in groups]))

@@ -1,0 +1,30 @@
+"""The failures that are the user's or the method's, and not a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad input. Each argument is one fault, so that all can be shown at once."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class Diverged(Exception):
+    """A loss or a score stopped being finite."""
+
+    def __init__(self, stage: str, step: int, quantity: str) -> None:
+        super().__init__(stage, step, quantity)
+
+    def __str__(self) -> str:
+        return "{} diverged at step {}: {} is not finite".format(*self.args)
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the closest one as a suggestion."""
+    names = sorted(known)
+    typed = str(name).lower()
+    close = [n for n in names if n.endswith(f".{typed}")] or difflib.get_close_matches(typed, names, n=1)
+    hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(names)}"
+    return InputError(f"unknown {what} '{name}': {hint}")

@@ -1,0 +1,150 @@
+# docs/method.md explains the differences between the presets.
+
+fast:
+  settings:
+    generators: [drg, dfg]
+    checkpoints: 4
+    space.kind: whiten
+    space.shrinkage: 0.6
+    space.components: 256
+    head.width: 64
+    head.hidden: 256
+    head.temperature: 0.1
+    head.dropout: 0.2
+    head.iterations: 100
+    head.batch: 128
+    head.lr: 3.0e-3
+    drg.critics: [adv, diff]
+    drg.semantics.kind: centred
+    drg.semantics.flatten: 0.25
+    drg.layers: slim
+    drg.hidden: 256
+    drg.critic_hidden: 64
+    drg.latent: 16
+    drg.diffusion_steps: 4
+    drg.denoises: next
+    drg.length: 150
+    drg.unit: iterations
+    drg.batch: 128
+    drg.batches: fresh
+    drg.critic_steps: 1
+    drg.lr: 2.0e-3
+    drg.ema: 0.98
+    drg.critic_weight: 1
+    drg.penalty: 10
+    drg.adaptive_penalty: false
+    drg.reconstruction: 1
+    drg.encoder: false
+    dfg.critics: [adv, diff, rep]
+    dfg.semantics.kind: centred
+    dfg.semantics.flatten: 0.25
+    dfg.layers: slim
+    dfg.hidden: 512
+    dfg.critic_hidden: 64
+    dfg.latent: 16
+    dfg.diffusion_steps: 4
+    dfg.denoises: next
+    dfg.length: 200
+    dfg.unit: iterations
+    dfg.batch: 128
+    dfg.batches: fresh
+    dfg.critic_steps: 1
+    dfg.lr: 2.0e-3
+    dfg.ema: 0.98
+    dfg.critic_weight: 1
+    dfg.penalty: 10
+    dfg.adaptive_penalty: false
+    dfg.reconstruction: 1
+    dfg.encoder: false
+    dfg.r_dropout: 0.5
+    dfg.mutual.weight: 1
+    dfg.mutual.gamma: 1.5
+    dfg.mutual.form: row
+    dfg.decoder.weight: 0
+    dfg.decoder.frozen: false
+    dfg.decoder.normalize: false
+    synthesis.n_syn: 200
+    synthesis.steps: 1
+    classifier.kind: cosine
+    classifier.r_weight: 0.25
+    classifier.epochs: 25
+    classifier.lr: 1.0e-3
+  space:
+    space.shrinkage: [0.3, 0.6, 0.85]
+    dfg.semantics.flatten: {low: 0, high: 0.7}
+    dfg.lr: {low: 7.0e-4, high: 7.0e-3, log: true}
+    classifier.r_weight: [0, 0.25, 0.5, 0.75]
+
+# The paper's text and Table A1. Where they give no value (λ_mu, γ, lengths, the classifier), it is the authors' code's.
+paper:
+  extends: fast
+  settings:
+    checkpoints: 10
+    space.kind: minmax
+    head.width: 2048
+    head.hidden: 2048
+    head.iterations: 1000
+    head.lr: 1.0e-4
+    drg.semantics.kind: raw
+    drg.layers: authors
+    drg.hidden: 4096
+    drg.critic_hidden: 4096
+    drg.latent: 0
+    drg.length: 300
+    drg.unit: epochs
+    drg.batch: 64
+    drg.batches: one
+    drg.critic_steps: 5
+    drg.lr: 2.0e-4
+    drg.ema: 0
+    drg.critic_weight: 1
+    drg.reconstruction: 0
+    drg.encoder: false
+    dfg.semantics.kind: raw
+    dfg.layers: authors
+    dfg.hidden: 4096
+    dfg.critic_hidden: 4096
+    dfg.latent: 0
+    dfg.length: 300
+    dfg.unit: epochs
+    dfg.batch: 64
+    dfg.batches: one
+    dfg.critic_steps: 5
+    dfg.lr: 2.0e-4
+    dfg.ema: 0
+    dfg.critic_weight: 1
+    dfg.reconstruction: 0
+    dfg.encoder: false
+    dfg.r_dropout: 0
+    dfg.mutual.weight: 2
+    dfg.mutual.form: batch
+    synthesis.n_syn: 1440
+    classifier.kind: softmax
+  by_data:
+    awa2: {drg.lr: 5.0e-4, dfg.lr: 5.0e-4, dfg.mutual.weight: 5, synthesis.n_syn: 12000}
+    sun: {drg.lr: 1.0e-4, dfg.lr: 1.0e-4, drg.length: 400, dfg.length: 400, dfg.mutual.weight: 1,
+          synthesis.n_syn: 400, classifier.lr: 5.0e-4}
+  space:
+    dfg.lr: {low: 5.0e-5, high: 1.0e-3, log: true}
+    dfg.mutual.weight: {low: 0.1, high: 10, log: true}
+
+# Where the authors' code (github.com/FouriYe/ZeroDiff_ICLR25) departs from the paper.
+authors:
+  extends: paper
+  settings:
+    drg.denoises: current
+    drg.batches: last
+    drg.lr: 1.0e-4
+    dfg.batches: last
+    dfg.lr: 1.0e-4
+    dfg.critic_weight: 10
+    dfg.adaptive_penalty: true
+    dfg.reconstruction: 1
+    dfg.encoder: true
+    dfg.mutual.form: authors
+    dfg.decoder.weight: 0.01
+  by_data:
+    awa2: {drg.lr: 5.0e-4, dfg.lr: 5.0e-4, dfg.mutual.weight: 5, synthesis.n_syn: 5400,
+           dfg.decoder.weight: 1, dfg.decoder.frozen: true, dfg.decoder.normalize: true}
+    sun: {drg.length: 400, dfg.length: 400, dfg.critic_weight: 1, dfg.mutual.weight: 1,
+          dfg.decoder.normalize: true, synthesis.n_syn: 400, classifier.lr: 5.0e-4}

@@ -1,0 +1,1 @@
+"""The building blocks that every generator and critic shares."""

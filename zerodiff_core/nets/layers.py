@@ -1,0 +1,100 @@
+"""Linear layers whose weight gradient stays a product of two thin matrices until Adam needs it.
+
+At these batch sizes a step is bound by memory traffic as much as by arithmetic. The gradient of a weight is
+`inputs.T @ output_gradients`, so backward only keeps the two factors. Adam forms the product a tile at a time and
+applies each tile while it is still in the processor's cache.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from zerodiff_core.hardware import Hardware
+
+LEAK = 0.2
+TILE = 1 << 19  # weights in a tile
+
+
+def product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
+    """`left @ right`, computed in `right`'s precision and returned as `dtype`."""
+    return (left.to(right.dtype) @ right).to(dtype)
+
+
+class Weight(nn.Module):
+    """An [inputs, outputs] matrix. With `std`, it starts normal; otherwise uniform, scaled by the fan-in."""
+
+    def __init__(self, inputs: int, outputs: int, std: float = 0, fan_in: int = 0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(initial((inputs, outputs), std, fan_in or inputs), requires_grad=False)
+        self.operand = self.weight.data  # the copy that products read, in their precision
+        self.factors: list[tuple[Tensor, Tensor]] = []
+
+    def tiles(self) -> list[slice]:
+        inputs, outputs = self.weight.shape
+        count = -(-inputs * outputs // TILE) if self.weight.is_cpu else 1
+        height = -(-inputs // count)
+        return [slice(start, start + height) for start in range(0, inputs, height)]
+
+    def gradients(self) -> Iterator[tuple[slice, Tensor]]:
+        """Each tile's rows and gradient. This uses up the factors."""
+        left, right = self.factors[0] if len(self.factors) == 1 else map(torch.cat, zip(*self.factors, strict=True))
+        self.factors.clear()
+        for rows in self.tiles():
+            yield rows, product(left[:, rows].T, right, self.weight.dtype)
+
+
+class Linear(Weight):
+    """Takes its input in parts, and computes an input gradient only for those that need one."""
+
+    def __init__(self, inputs: int, outputs: int, std: float = 0, fan_in: int = 0) -> None:
+        super().__init__(inputs, outputs, std, fan_in)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        output: Tensor = _Affine.apply(self, self.bias, *parts)
+        return output
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layer: Linear, bias: Tensor, *parts: Tensor) -> Tensor:
+        inputs = (torch.cat(parts, dim=1) if len(parts) > 1 else parts[0].detach()).to(layer.operand.dtype)
+        ctx.kept = layer, inputs, [part.shape[1] for part in parts]
+        return product(inputs, layer.operand, bias.dtype).add_(bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        layer, inputs, widths = ctx.kept
+        operand = gradient.to(inputs.dtype)
+        layer.factors.append((inputs, operand))
+        blocks = zip(layer.operand.split(widths), ctx.needs_input_grad[2:], strict=True)
+        return None, gradient.sum(0), *(product(operand, w.T, gradient.dtype) if need else None for w, need in blocks)
+
+
+class Mlp(nn.Module):
+    """Linear layers of the given widths, with an activation between them."""
+
+    def __init__(self, *widths: int, std: float = 0, silu: bool = False) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Linear(*pair, std) for pair in zip(widths, widths[1:], strict=False))
+        self.activation = nn.SiLU() if silu else nn.LeakyReLU(LEAK)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        first, *others = self.layers
+        x: Tensor = first(*parts)
+        for layer in others:
+            x = layer(self.activation(x))
+        return x
+
+
+def initial(shape: tuple[int, ...], std: float, fan_in: int) -> Tensor:
+    return torch.empty(shape).normal_(std=std) if std else torch.empty(shape).uniform_(-1, 1) / fan_in**0.5
+
+
+def place(module: nn.Module, hardware: Hardware) -> None:
+    """Move a module to its device, and give its layers their operands. Call it after weights are loaded."""
+    for layer in module.to(hardware.device).modules():
+        if isinstance(layer, Weight):
+            layer.operand = layer.weight.data.to(hardware.dtype)

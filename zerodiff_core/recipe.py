@@ -1,0 +1,87 @@
+"""A method with all its settings, and what a search may vary. Checking one imports no torch."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.methods import find_method
+from zerodiff_core.schema import build, convert, leaves
+from zerodiff_core.stages.settings import CHEAP
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All values are plain JSON, under dotted names."""
+
+    method: str
+    settings: dict[str, Any]
+    space: dict[str, Any]  # searched across trials: a list, or {low, high, log}
+    cheap: dict[str, list[Any]]  # tried in full inside each trial
+
+    @classmethod
+    def of(
+        cls, method: str, preset: str, data_name: str, fixed: Mapping[str, Any], space: Mapping[str, Any]
+    ) -> "Recipe":
+        """A preset with some settings `fixed`, which takes them out of the search, and `space` added to it."""
+        schema, base = find_method(method).schema, find_method(method).preset(preset)
+        faults: list[str] = []
+
+        def checked(check: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+            good = {}
+            for name, value in values.items():
+                try:
+                    good[name] = check(schema, name, value)
+                except InputError as error:
+                    faults.extend(error.args)
+            return good
+
+        settings = checked(_plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
+        searched = {name: v for name, v in checked(_dimension, base.space | dict(space)).items() if name not in fixed}
+        if faults:
+            raise InputError(*faults)
+        if "dfg" not in settings.get("generators", ["dfg"]):  # searching what is never built would waste trials
+            searched = {name: values for name, values in searched.items() if not name.startswith("dfg.")}
+        cheap = {name: searched.pop(name) for name in list(searched) if name.startswith(CHEAP)}
+        for name, values in searched.items():  # the first trial runs the defaults, so they lie in the space
+            if isinstance(values, dict):
+                settings[name] = min(max(settings[name], values["low"]), values["high"])
+            elif settings[name] not in values:
+                settings[name] = values[0]
+        recipe = cls(method, settings, searched, cheap)
+        recipe.build({})
+        for name, values in (searched | cheap).items():
+            for value in values if isinstance(values, list) else (values["low"], values["high"]):
+                recipe.build({name: value})
+        return recipe
+
+    def build(self, changes: Mapping[str, Any]) -> Any:
+        return build(find_method(self.method).schema, self.settings | dict(changes))
+
+    def options(self) -> list[dict[str, Any]]:
+        """Each combination of cheap settings. Those that can share synthetic rows stand together."""
+        names = sorted(self.cheap, key=lambda name: not name.startswith("synthesis."))
+        return [dict(zip(names, values, strict=True)) for values in itertools.product(*map(self.cheap.get, names))]
+
+    def fixing(self, values: Mapping[str, Any]) -> "Recipe":
+        space, cheap = ({n: v for n, v in each.items() if n not in values} for each in (self.space, self.cheap))
+        return Recipe(self.method, self.settings | dict(values), space, cheap)
+
+
+def _plain(schema: type, name: str, value: Any) -> Any:
+    value = convert(schema, name, value)
+    return ",".join(value) if isinstance(value, tuple) else value
+
+
+def _dimension(schema: type, name: str, values: Any) -> Any:
+    if isinstance(values, list) and values:
+        return list(dict.fromkeys(_plain(schema, name, value) for value in values))
+    if not isinstance(values, dict) or not {"low", "high"} <= set(values) <= {"low", "high", "log"}:
+        raise InputError(f"the search space of {name} must be a list of values, or {{low: .., high: .., log: true}}")
+    low, high, log = _plain(schema, name, values["low"]), _plain(schema, name, values["high"]), values.get("log", False)
+    if name.startswith(CHEAP) or leaves(schema)[name].type not in (int, float):
+        raise InputError(f"the search space of {name} must be a list of values")
+    if low >= high or not isinstance(log, bool) or (log and low <= 0):
+        raise InputError(f"the search space of {name} needs low < high, log true or false, and low > 0 with log")
+    return {"low": low, "high": high, "log": log}

@@ -1,0 +1,1 @@
+"""The stages of a trial that belong to no single method."""

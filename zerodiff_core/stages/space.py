@@ -1,0 +1,85 @@
+"""The spaces in which features and semantics are modelled. Each is fitted on training rows or seen classes alone."""
+
+import torch
+from scipy.fft import dct
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from zerodiff_core.stages.settings import SemanticsSettings, SpaceSettings
+from zerodiff_core.tensors import Tensors
+
+SEMANTICS_NORM = 10
+
+
+def class_means(x: Tensor, labels: Tensor) -> Tensor:
+    """Labels run from 0 with no gap."""
+    counts = labels.bincount()
+    return x.new_zeros(len(counts), x.shape[1]).index_add_(0, labels, x) / counts[:, None]
+
+
+def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
+    if settings.kind == "minmax":
+        low, high = x.aminmax(dim=0)
+        return {"shift": low, "scale": torch.where(high > low, high - low, torch.inf)}
+    shift = x.mean(0)
+    centred = x - shift
+    scale = centred.abs().max().clamp_min(torch.finfo(x.dtype).tiny)  # keeps squares within float32's range
+    return {"shift": shift, "scale": scale, "axes": _whitened_axes(centred.div_(scale), labels, settings)}
+
+
+def apply_space(space: Tensors, x: Tensor) -> Tensor:
+    x = (x - space["shift"]).div_(space["scale"])
+    if "axes" not in space:
+        return x
+    # Coordinates get unit variance on average, which is what the diffusion's noise assumes.
+    return normalize(x @ space["axes"]) * space["axes"].shape[1] ** 0.5
+
+
+def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor:
+    """Whiten by the shrunk within-class covariance Σ, then keep the principal directions of the class means M.
+
+    Semantics are constant within a class, so they say nothing of other directions. Only Σ⁻¹Mᵀ is needed, which
+    costs one Cholesky factor of the smaller of the two Gram matrices.
+    """
+    means = class_means(x, labels)
+    residual = x - means[labels]
+    solved = means.T
+    if (variance := residual.square().mean()) > 1e-12:
+        residual *= ((1 - settings.shrinkage) / (settings.shrinkage * variance * len(x))).sqrt()
+        wide = len(x) < x.shape[1]
+        gram = residual @ residual.T if wide else residual.T @ residual
+        gram.diagonal().add_(1)
+        factor = torch.linalg.cholesky(gram)
+        if wide:
+            solved = solved - residual.T @ torch.cholesky_solve(residual @ solved, factor)
+        else:
+            solved = torch.cholesky_solve(solved, factor)
+    spread, directions = torch.linalg.eigh((means @ solved).double())
+    count = max(1, min(settings.components, int((spread > 1e-5 * spread[-1]).sum())))
+    return solved @ _mixed(directions[:, -count:] / spread[-count:].clamp_min(1e-30).sqrt()).to(x.dtype)
+
+
+def _mixed(axes: Tensor) -> Tensor:
+    """A fixed rotation of principal axes.
+
+    Adam moves every coordinate at the same speed, so on principal axes it fits the weak, noisy directions as fast as
+    the strong ones. Rotated, it learns the strong ones first, and stopping early regularises.
+    """
+    return axes @ torch.from_numpy(dct(torch.eye(axes.shape[1]).numpy(), norm="ortho")).to(axes).T
+
+
+def fit_semantics(seen: Tensor, settings: SemanticsSettings) -> Tensors:
+    """`centred` keeps the span of the seen classes: a network can learn nothing about other directions."""
+    if settings.kind == "raw":
+        return {}
+    unit = normalize(seen.double(), eps=1e-300)
+    centred = unit - unit.mean(0)
+    _, spread, axes = torch.linalg.svd(centred, full_matrices=False)
+    count = max(1, int((spread > 1e-6 * spread[0]).sum()))
+    axes = _mixed(axes[:count].T / spread[:count].clamp_min(1e-6) ** settings.flatten)
+    scale = SEMANTICS_NORM / (centred @ axes).norm(dim=1).mean().clamp_min(1e-6)
+    return {"shift": unit.mean(0).to(seen.dtype), "axes": (axes * scale).to(seen.dtype)}
+
+
+def apply_semantics(space: Tensors, a: Tensor) -> Tensor:
+    return (normalize(a.double(), eps=1e-300).to(a.dtype) - space["shift"]) @ space["axes"] if space else a

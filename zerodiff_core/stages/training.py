@@ -1,0 +1,134 @@
+"""The one training loop: seeded, resumable, cached, and stopped by a loss that is not finite."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from zerodiff_core.cache import RESUME
+from zerodiff_core.errors import Diverged
+from zerodiff_core.runtime import Runtime
+from zerodiff_core.tensors import Tensors, nest, part
+
+# Steps between looks at the losses. Each stretch has its own random stream, so resuming needs no random state.
+STRETCH = 25
+CURVE_POINTS = 5  # for each checkpoint
+
+
+class Trainer(Protocol):
+    def step(self) -> Tensors:
+        """One iteration and its losses. It never reads a value on the host, so a CUDA graph can replay it."""
+
+    def tensors(self) -> list[Tensor]:
+        """All that a step changes in place."""
+
+    def snapshot(self) -> Tensors:
+        """A copy of what later stages need."""
+
+
+@dataclass
+class Training:
+    stage: str
+    key: str
+    stream: object
+    build: Callable[[], Trainer]
+    runtime: Runtime
+
+    def __post_init__(self) -> None:
+        self.trainer: Trainer | None = None
+        self.done = 0
+        self.losses: Tensors = {}  # of each step since the last checkpoint
+
+    def checkpoints(self, length: int, count: int = 1) -> Iterator[tuple[int, Tensors]]:
+        """Snapshots at `count` evenly spaced steps, the last of them at `length`."""
+        self.stops = sorted({-(-length * (k + 1) // count) for k in range(count)})
+        with self.runtime.exclusively(self.key):
+            for stop in self.stops:
+                found = self.runtime.fetch(self.key, str(stop), partial(self._train_until, stop))
+                curves = {f"{self.stage}/{name}": curve.tolist() for name, curve in part(found, "curve").items()}
+                for point, step in enumerate(found["steps"].tolist()):
+                    self.runtime.log(step, {name: curve[point] for name, curve in curves.items()})
+                yield stop, part(found, "snapshot")
+            self.runtime.cache.drop(self.key, RESUME)
+
+    def last(self, length: int) -> Tensors:
+        return dict(self.checkpoints(length))[length]
+
+    def _train_until(self, stop: int) -> Tensors:
+        trainer = self.trainer or self._start(stop)
+        while self.done < stop:
+            if self.done in self.stops:
+                self.losses = {}
+            end = min(self.done // STRETCH * STRETCH + STRETCH, next(s for s in self.stops if s > self.done))
+            if limit := self.runtime.step_limit:
+                self._rehearse(min(limit, stop - self.done), stop)
+            else:
+                self._stretch(end - self.done)
+            if time.monotonic() - self.saved > self.runtime.resume_seconds:
+                state = {str(index): tensor for index, tensor in enumerate(trainer.tensors())}
+                whole = nest(state=state, losses=self.losses) | {"done": torch.tensor(self.done)}
+                self.runtime.cache.put(self.key, RESUME, whole)
+                self.saved = time.monotonic()
+        pieces = {name: losses.chunk(CURVE_POINTS) for name, losses in self.losses.items()}
+        curve = {name: torch.stack([piece.mean() for piece in each]) for name, each in pieces.items()}
+        steps = torch.tensor([len(piece) for piece in next(iter(pieces.values()))]).cumsum(0)
+        return nest(snapshot=trainer.snapshot(), curve=curve) | {"steps": steps + stop - steps[-1]}
+
+    def _start(self, stop: int) -> Trainer:
+        hardware = self.runtime.hardware
+        with hardware.stream(self.stream, self.stage, "start"):
+            self.trainer = self.build()
+            self.step = stepper(self.trainer, hardware.device)
+        saved = self.runtime.cache.get(self.key, RESUME, hardware.device)
+        if saved is not None and saved["done"] <= stop:
+            self.done, self.losses = int(saved["done"]), part(saved, "losses")
+            for index, tensor in enumerate(self.trainer.tensors()):
+                tensor.data.copy_(saved[f"state.{index}"])
+        self.saved = time.monotonic()
+        return self.trainer
+
+    def _stretch(self, steps: int) -> None:
+        with self.runtime.hardware.stream(self.stream, self.stage, self.done):
+            results = [self.step() for _ in range(steps)]
+        names = list(results[0])
+        losses = torch.stack([value for result in results for value in result.values()]).view(steps, -1)
+        for offset, column in (~losses.isfinite()).nonzero()[:1].tolist():
+            raise Diverged(self.stage, self.done + offset + 1, f"the loss '{names[column]}'")
+        self.losses = {n: torch.cat([self.losses.get(n, new[:0]), new]) for n, new in zip(names, losses.T, strict=True)}
+        self.done += steps
+
+    def _rehearse(self, steps: int, stop: int) -> None:
+        self.step()  # the first step pays for page faults
+        start = time.perf_counter()
+        self._stretch(steps)
+        self.runtime.skipped_seconds += (time.perf_counter() - start) / steps * (stop - self.done)
+        self.done = stop
+
+
+def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:
+    """The trainer's step. On a GPU it is a replayed graph, since launching its kernels takes longer than they run."""
+    if device != "cuda":
+        return trainer.step
+    before = [tensor.detach().clone() for tensor in trainer.tensors()]
+    warm_up = torch.cuda.Stream()
+    warm_up.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warm_up):
+        for _ in range(3):
+            trainer.step()
+    torch.cuda.current_stream().wait_stream(warm_up)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        losses = trainer.step()
+        values = torch.stack(list(losses.values()))
+    for tensor, value in zip(trainer.tensors(), before, strict=True):
+        tensor.data.copy_(value)
+
+    def replay() -> Tensors:
+        graph.replay()
+        return dict(zip(losses, values.clone(), strict=True))
+
+    return replay

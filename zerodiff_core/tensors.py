@@ -1,0 +1,28 @@
+"""Every fitted thing is a flat dict of tensors, so that safetensors can store it."""
+
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from zerodiff_core.files import write_whole
+
+Tensors = dict[str, Tensor]
+
+
+def nest(**parts: Tensors) -> Tensors:
+    return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+
+def part(tensors: Tensors, name: str) -> Tensors:
+    """The inverse of `nest`. Empty if there is no such part."""
+    return {key.removeprefix(f"{name}."): tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}
+
+
+def save(path: Path, tensors: Tensors) -> None:
+    write_whole(path, safetensors.torch.save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()}))
+
+
+def load(path: Path, device: str = "cpu") -> Tensors:
+    # The copy restores torch's alignment, on which the last bits of a product depend.
+    return {name: tensor.to(device, copy=True) for name, tensor in safetensors.torch.load(path.read_bytes()).items()}

@@ -1,0 +1,1 @@
+"""The platform of zerodiff: specs, planning, search, tracking, reports and the command line."""

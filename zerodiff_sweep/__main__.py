@@ -1,0 +1,5 @@
+import sys
+
+from zerodiff_sweep.cli import main
+
+sys.exit(main())

@@ -1,0 +1,41 @@
+"""`zerodiff bench sweep`: what the engine costs for a trial that does no work."""
+
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from zerodiff_sweep.driver import sweep
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.request import Request
+from zerodiff_sweep.run import Run
+from zerodiff_sweep.spec import parse_spec
+from zerodiff_sweep.worker import Reporter, Workshop
+
+REPORTS, METRICS = 20, 10
+
+
+class IdleWorkshop(Workshop):
+    """Each report passes through Tune and the pruner's check, and each metric ends in the record and in MLflow."""
+
+    def search(self, run: Run, reporter: Reporter) -> None:
+        rate = run.params["dfg.lr"]
+        for step in range(REPORTS):
+            reporter.log(step, {f"m{i}": rate * step + i for i in range(METRICS)})
+            state = "complete" if step == REPORTS - 1 else "running"
+            choice = {"val_h": rate, "checkpoint": 1, "penalty": 0}
+            reporter.send(state=state, fold_means=[0.0] * step + [rate if step == REPORTS - 1 else 0], choice=choice)
+
+
+def seconds_a_trial(trials: int, folder: Path | None) -> float:
+    """From the end of the first trial until MLflow has the last, with one trial at a time."""
+    request = Request.of(parse_spec("bench", {"ratios": [1], "trials": trials, "workers": 1, "device": "cpu"}, {}))
+    [cell] = request.manifest.cells
+    cell.seeds = 0
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
+        record = Record(folder or Path(scratch, "sweep"))
+        sweep(request, record, Path(scratch), time.monotonic(), IdleWorkshop)
+        ends = sorted(run.ended or 0 for run in record.runs(cell))
+        tracked = (record.folder / "tracking.db").stat().st_mtime
+    return (max(tracked, ends[-1]) - ends[0]) / (trials - 1)

@@ -1,0 +1,108 @@
+"""`zerodiff sweep`: runs what the record lacks, then reports."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from zerodiff_core.cache import Cache
+from zerodiff_sweep.local_ray import local_ray
+from zerodiff_sweep.manifest import Manifest
+from zerodiff_sweep.meter import Meter
+from zerodiff_sweep.planner import Planner
+from zerodiff_sweep.progress import CellProgress, duration
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.report import write_report
+from zerodiff_sweep.request import Request
+from zerodiff_sweep.run import Run
+from zerodiff_sweep.status import reuse_lines
+from zerodiff_sweep.tables import console
+from zerodiff_sweep.tracking import Tracker
+from zerodiff_sweep.ui import how_to_open
+from zerodiff_sweep.worker import Workshop
+
+WIND_DOWN_SECONDS = 5  # to stop Ray and write the report
+LAST_TRACKING_SECONDS = 10  # after Ctrl-C or an error
+
+
+def sweep(request: Request, record: Record, cache: Path, start: float, workshop: type[Workshop] = Workshop) -> bool:
+    """Whether every cell has its scores, with no run left failed. `start` is when the time budget began."""
+    with record.driving():
+        manifest = _admit(request.manifest, record)
+        cells = {cell.id: CellProgress(cell, map(_orphaned, record.runs(cell))) for cell in manifest.cells}
+        asked = [cells[cell.id] for cell in request.manifest.cells]
+        options = request.options
+        deadline = start + 60 * options.minutes - WIND_DOWN_SECONDS if options.minutes else math.inf
+        tracker = Tracker(record, manifest, [run for progress in cells.values() for run in progress.runs.values()])
+        meter = Meter(asked, options.workers, deadline)
+
+        def on_change(run: Run) -> None:
+            tracker.follow(run)
+            if run.ended:
+                meter.update()
+
+        planner = Planner(asked, record, options, deadline, on_change)
+        shop = workshop(
+            manifest.id,
+            {progress.cell.id: progress.cell for progress in asked},
+            request.datasets,
+            options,
+            request.hardware,
+            Cache(cache.expanduser().resolve(), options.cache_gb * 1e9),
+            record.folder,
+        )
+        try:
+            if not planner.done:
+                _execute(request, planner, shop, meter)
+        except BaseException:
+            for run in (run for progress in asked for run in progress.runs.values() if run.state == "running"):
+                tracker.follow(_orphaned(run))
+            tracker.close(LAST_TRACKING_SECONDS)
+            raise
+        untracked = tracker.close()
+        write_report(record, manifest, list(cells.values())).show()
+    _sum_up(record, asked, planner, time.monotonic() - start)
+    if untracked:
+        console.print(f"MLflow lacks {untracked} runs ({tracker.error}). The same command sends them.")
+    return all(progress.results and all(run.finished for run in progress.faults) for progress in asked)
+
+
+def _admit(asked: Manifest, record: Record) -> Manifest:
+    manifest = asked
+    if record.exists:
+        stored = record.manifest()
+        manifest = stored.extended(asked)
+        for line in stored.revisions(asked):
+            console.print(line)
+    record.save_manifest(manifest)
+    return manifest
+
+
+def _orphaned(run: Run) -> Run:
+    return replace(run, state="interrupted") if run.state == "running" else run
+
+
+def _execute(request: Request, planner: Planner, shop: Workshop, meter: Meter) -> None:
+    options, hardware = request.options, request.hardware
+    console.print(
+        f"{len(planner.cells)} cells, {options.workers} workers on {hardware.device} in {hardware.precision}. "
+        f"Results go to {shop.folder}"
+    )
+    data_bytes = sum(data.nbytes for data in request.datasets.values())
+    with meter, local_ray(options.workers * options.threads, data_bytes) as scratch:
+        from zerodiff_sweep.engine import execute  # imports Ray, which `local_ray` has to set up first
+
+        execute(planner, shop, request.resources, scratch)
+
+
+def _sum_up(record: Record, cells: Sequence[CellProgress], planner: Planner, seconds: float) -> None:
+    lines = [""]
+    if planner.out_of_time:
+        lines.append("The time budget ended the search early. The same command takes it further.")
+    if planner.busy_seconds:
+        share = planner.busy_seconds / (seconds * planner.options.workers)
+        lines += [f"This took {duration(seconds)}, and workers computed for {share:.0%} of it.", *reuse_lines(cells)]
+    lines.append(f"Files: {record.folder} (table.md, results.csv, trials.csv, report.html, models in artifacts/)")
+    lines.append(f"MLflow: {how_to_open(record.folder)}")
+    console.print("\n".join(lines))

@@ -1,0 +1,42 @@
+"""Which MLflow run stands for each of a sweep's runs, and which state MLflow has of it."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+
+def tracking_uri(folder: Path) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(folder)
+
+
+def embedded_uri(folder: Path) -> str:
+    return f"sqlite:///{folder / 'mlflow.db'}"
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "tracking.db"
+
+    def experiment(self) -> tuple[str, str] | None:
+        """Its id, and its time of creation, which tells one store's experiment from another's."""
+        return next(iter(self._query("SELECT id, created FROM experiment")), None)
+
+    def runs(self) -> dict[str, tuple[str, str]]:
+        return {run: (mlflow_id, state) for run, mlflow_id, state in self._query("SELECT * FROM runs")}
+
+    def follow(self, experiment: tuple[str, str]) -> None:
+        """Forget all runs if they went to another experiment."""
+        if experiment != self.experiment():
+            self._query("DELETE FROM runs")
+            self._query("REPLACE INTO experiment VALUES (0, ?, ?)", *experiment)
+
+    def note(self, run: str, mlflow_id: str, state: str) -> None:
+        self._query("REPLACE INTO runs VALUES (?, ?, ?)", run, mlflow_id, state)
+
+    def _query(self, statement: str, *values: str) -> list[Any]:
+        with closing(sqlite3.connect(self.path, timeout=30)) as db, db:
+            db.execute("CREATE TABLE IF NOT EXISTS experiment (one PRIMARY KEY, id TEXT, created TEXT)")
+            db.execute("CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, mlflow_id TEXT, state TEXT)")
+            return db.execute(statement, values).fetchall()

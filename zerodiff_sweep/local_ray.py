@@ -1,0 +1,47 @@
+"""A Ray that listens on loopback only, and connects to nothing off this machine."""
+
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+STORE_MARGIN = 200 << 20
+
+
+@contextmanager
+def local_ray(cpus: int, data_bytes: int) -> Iterator[Path]:
+    """Start Ray, and give a scratch folder that goes with it. Ray must not have been imported yet."""
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+        PYTHONUSERBASE=site.getuserbase(),  # packages stay in sight of a process with another home
+    )
+    import ray
+
+    # Socket paths have a length limit that the usual temporary folder of macOS exceeds.
+    with tempfile.TemporaryDirectory(prefix="zerodiff-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        # Ray asks the cloud providers' metadata addresses about its host, unless its home holds this file.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+        home, os.environ["HOME"] = str(Path.home()), scratch
+        try:
+            try:
+                ray.init(
+                    address="local",
+                    num_cpus=cpus,
+                    include_dashboard=False,
+                    object_store_memory=data_bytes + STORE_MARGIN,
+                    logging_level=logging.CRITICAL,  # a crash is reported once, with its run
+                    log_to_driver=False,
+                    _temp_dir=scratch,
+                )
+            finally:
+                os.environ["HOME"] = home
+            yield Path(scratch)
+        finally:
+            ray.shutdown()

@@ -1,0 +1,67 @@
+"""What a sweep's folder was asked for so far, and the guard that keeps old and new results apart."""
+
+import uuid
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.recipe import Recipe
+from zerodiff_sweep.run import Cell
+
+FORMAT = 1
+
+
+@dataclass
+class Manifest:
+    title: str
+    protocol: dict[str, Any]
+    data: dict[str, dict[str, Any]]  # each data set's hashes, fold classes and whether it came fine-tuned
+    cells: list[Cell]
+    workers: int
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    format: int = FORMAT
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Manifest":
+        if stored["format"] != FORMAT:
+            raise InputError(f"this sweep has format {stored['format']}, and zerodiff reads {FORMAT}: upgrade zerodiff")
+        cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
+        return cls(**stored | {"cells": cells})
+
+    def extended(self, asked: "Manifest") -> "Manifest":
+        """This sweep with the `asked` cells added. Other data or another protocol is refused."""
+        faults = [f"the protocol changed: {change}" for change in _changes(self.protocol, asked.protocol)]
+        for name in sorted(self.data.keys() & asked.data.keys()):
+            before, after = self.data[name]["hashes"], asked.data[name]["hashes"]
+            faults += [f"the data set {name} changed: the hash of its {change}" for change in _changes(before, after)]
+        if faults:
+            raise InputError(*faults, "Nothing was touched. Undo the change, or start a new sweep with another --out")
+        revisions = {cell.method: cell.revision for cell in asked.cells}
+        cells = {
+            cell.id: replace(cell, current=cell.revision == revisions[cell.method])
+            if cell.method in revisions
+            else cell
+            for cell in self.cells
+        }
+        cells |= {cell.id: cell for cell in asked.cells}
+        return replace(asked, id=self.id, data=self.data | asked.data, cells=list(cells.values()))
+
+    def revisions(self, asked: "Manifest") -> list[str]:
+        """A line for each method that `asked` changes."""
+        lines = {}
+        for new in asked.cells:
+            for old in self.cells:
+                if old.current and old.method == new.method and old.revision != new.revision:
+                    changes = _changes(_described(old), _described(new)) or ["a stage's version or a preset differs"]
+                    lines[new.method] = f"{new.method} changed ({'; '.join(changes)})"
+        return [f"{line}. It starts a new revision, and its old rows move to superseded/" for line in lines.values()]
+
+
+def _described(cell: Cell) -> dict[str, Any]:
+    recipe = cell.recipe
+    return {"device": cell.device, "precision": cell.precision} | recipe.settings | recipe.space | recipe.cheap
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    differing = [key for key in before | after if before.get(key) != after.get(key)]
+    return [f"{key} was {before.get(key)}, and is now {after.get(key)}" for key in differing]

@@ -1,0 +1,25 @@
+"""The options of a sweep. Each is a key of a spec and, with hyphens, a flag."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from zerodiff_core.schema import setting
+
+
+@dataclass(frozen=True)
+class Options:
+    trials: int = setting("Search trials for each cell", 1, 100_000, default=12)
+    seeds: int = setting("Seeds that confirm each cell's winner", 1, 1000, default=5)
+    folds: int = setting("Class folds for validation", 1, 100, default=4)
+    outer_split: int = setting("If not 0, score on this split of `trainval` in place of the test rows", default=0)
+    minutes: float = setting("If not 0, end the search early enough to confirm every cell in this time", default=0)
+    sampler: Literal["tpe", "random"] = setting("How trials are chosen", default="tpe")
+    prune: bool = setting("Stop a trial between folds when it trails its cell's finished trials", default=True)
+    reuse: bool = setting("Share stage results between trials, cells and studies", default=True)
+    cache_gb: float = setting("Size limit of the stage cache", default=10)
+    device: Literal["auto", "cpu", "cuda"] = setting("`auto` takes a GPU if there is one", default="auto")
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "Of matrix products. `auto` takes bfloat16 if the hardware has it", default="auto"
+    )
+    threads: int = setting("Threads for each worker", 1, 1024, default=1)
+    workers: int = setting("Runs at a time; 0 fills the cores, with at most 4 for each GPU", 0, 1024, default=0)

@@ -1,0 +1,75 @@
+"""`--dry-run`: what a sweep would run, and how long that takes on this hardware. It writes nothing."""
+
+import itertools
+import tempfile
+import time
+from pathlib import Path
+
+from zerodiff_core.cache import Cache
+from zerodiff_core.data.splits import class_folds
+from zerodiff_core.errors import Diverged
+from zerodiff_core.protocol import evaluate
+from zerodiff_core.runtime import Runtime
+from zerodiff_core.task import Task
+from zerodiff_sweep.progress import FULL_FIT, CellProgress, duration, run_seconds
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.request import Request
+from zerodiff_sweep.run import Cell
+from zerodiff_sweep.tables import Table
+
+REHEARSED_STEPS = 5
+# Typical of the shipped studies: trials after the first run this share of their folds, and find this share of the
+# stages before their last in the cache.
+FOLDS_RUN, FOUND = 0.55, 0.7
+
+
+def preview(request: Request, record: Record) -> Table:
+    notes = []
+    if record.exists:
+        record.manifest().extended(request.manifest)  # refuses what the real run would
+        notes = record.manifest().revisions(request.manifest)
+    rows, total, runs = [], 0.0, 0
+    for cell in request.manifest.cells:
+        progress = CellProgress(cell, record.runs(cell))
+        trials, seeds = progress.trials_left, len(progress.seeds_left)
+        seconds = _seconds(request, progress) if trials or seeds else 0
+        done = f"{progress.searched}/{cell.trials}", f"{len(progress.results)}/{cell.seeds}"
+        rows.append([*cell.columns, *done, str(trials + seeds), duration(seconds)])
+        total, runs = total + seconds, runs + trials + seeds
+    hardware, workers = request.hardware, request.options.workers
+    notes += [
+        f"{runs} runs to do: about {duration(total / workers)} with {workers} workers on {hardware.device}, "
+        f"in {hardware.precision}. A cell's time comes from its finished runs, or else from a few timed steps.",
+        f"Results would go to {record.folder}",
+    ]
+    header = ["Data", "Kept", "Method", "Trials done", "Seeds done", "Runs to do", "Worker time"]
+    return Table(f"Plan: {request.manifest.title}", header, rows, notes)
+
+
+def _seconds(request: Request, progress: CellProgress) -> float:
+    options, trials, seeds = request.options, progress.trials_left, len(progress.seeds_left)
+    if progress.winner:
+        [(trial, seed)] = run_seconds([progress])
+        return trials * trial + seeds * seed
+    shared, own = _rehearse(request, progress.cell)
+    later = (own + shared * (1 - FOUND * options.reuse)) * max(1, options.folds * (FOLDS_RUN if options.prune else 1))
+    return (shared + own) * (options.folds + FULL_FIT * seeds) + later * (trials - 1)
+
+
+def _rehearse(request: Request, cell: Cell) -> tuple[float, float]:
+    """Projected seconds of one fold: of the stages before the last, and of the last with its evaluations."""
+    data = request.datasets[cell.dataset]
+    fold = class_folds(data, cell.ratio, request.options.folds)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        runtime = Runtime(request.hardware, Cache(Path(folder)), step_limit=REHEARSED_STEPS)
+        start = time.perf_counter()
+        checkpoints = evaluate(data, fold, Task.of(data, fold, request.hardware.device), cell.recipe, runtime)
+        try:
+            ends = [time.perf_counter() - start + runtime.skipped_seconds for _ in itertools.islice(checkpoints, 2)]
+        except Diverged:
+            ends = [time.perf_counter() - start]
+        checkpoints.close()
+    if len(ends) == 1:
+        return 0, ends[0]
+    each = ends[1] - ends[0]
+    return max(0, ends[0] - each), each * cell.recipe.settings["checkpoints"]

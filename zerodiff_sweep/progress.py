@@ -1,0 +1,108 @@
+"""How far each cell has got, and what the rest will cost."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from zerodiff_sweep.run import Cell, Run
+
+FULL_FIT = 1.5  # a confirmation's time over a fold's, until one is measured
+
+
+@dataclass
+class Mean:
+    total: float = 0
+    count: int = 0
+
+    def add(self, value: float) -> None:
+        self.total += value
+        self.count += 1
+
+    @property
+    def value(self) -> float:
+        return self.total / max(self.count, 1)
+
+
+class CellProgress:
+    """A cell's runs, with running totals so that a decision costs the same at any number of trials."""
+
+    def __init__(self, cell: Cell, runs: Iterable[Run] = ()) -> None:
+        self.cell = cell
+        self.runs: dict[tuple[int, int | None], Run] = {}
+        self.winner: Run | None = None
+        self.searched = 0
+        self.rungs: dict[int, list[float]] = defaultdict(list)  # complete trials' sorted means after so many folds
+        self.trial_seconds, self.fold_seconds, self.seed_seconds = Mean(), Mean(), Mean()
+        for run in sorted(runs, key=lambda run: (run.trial, -1 if run.seed is None else run.seed)):
+            self.add(run)
+
+    def add(self, run: Run) -> None:
+        self.runs[run.trial, run.seed] = run
+        if run.finished and run.seed is None:
+            self.searched += run.trial < self.cell.trials
+            self.trial_seconds.add(run.seconds)
+        if run.state != "complete":
+            return
+        if run.seed is not None:
+            return self.seed_seconds.add(run.seconds)
+        self.fold_seconds.add((run.seconds + run.saved_seconds) / len(run.fold_means))
+        for count, mean in enumerate(run.fold_means, start=1):
+            bisect.insort(self.rungs[count], mean)
+        if self.winner is None or (run.val_h, -run.trial) > (self.winner.val_h, -self.winner.trial):
+            self.winner = run
+
+    def trails(self, run: Run) -> bool:
+        """Whether a trial is below the median of the cell's complete trials, over the same folds."""
+        rung = self.rungs.get(len(run.fold_means))
+        return rung is not None and run.fold_means[-1] < (rung[len(rung) // 2] + rung[(len(rung) - 1) // 2]) / 2
+
+    def is_finished(self, trial: int, seed: int | None) -> bool:
+        return (trial, seed) in self.runs and self.runs[trial, seed].finished
+
+    @property
+    def trials(self) -> list[Run]:
+        return [run for run in self.runs.values() if run.seed is None]
+
+    @property
+    def confirmations(self) -> list[Run]:
+        """Of the winner. Those of an earlier winner stay in the record, and count for nothing."""
+        winner = self.winner.trial if self.winner else None
+        return [run for run in self.runs.values() if run.seed is not None and run.trial == winner]
+
+    @property
+    def results(self) -> list[Run]:
+        return [run for run in self.confirmations if run.state == "complete"]
+
+    @property
+    def faults(self) -> list[Run]:
+        return [run for run in self.trials + self.confirmations if run.state in ("failed", "diverged")]
+
+    @property
+    def trials_left(self) -> int:
+        return self.cell.trials - self.searched
+
+    @property
+    def seeds_left(self) -> list[int]:
+        if self.winner is None:
+            return list(range(self.cell.seeds)) if self.trials_left else []
+        return [seed for seed in range(self.cell.seeds) if not self.is_finished(self.winner.trial, seed)]
+
+
+def run_seconds(cells: Sequence[CellProgress]) -> list[tuple[float, float]]:
+    """What a trial and a confirmation take in each cell. An unmeasured cell counts as the others' mean, or 0."""
+    trials = [cell.trial_seconds.value for cell in cells]
+    seeds = [cell.seed_seconds.value or FULL_FIT * cell.fold_seconds.value for cell in cells]
+    filled = ([x or sum(xs) / max(1, len(xs) - xs.count(0)) for x in xs] for xs in (trials, seeds))
+    return list(zip(*filled, strict=True))
+
+
+def seconds_left(cells: Sequence[CellProgress], workers: int) -> float:
+    each = zip(cells, run_seconds(cells), strict=True)
+    return sum(cell.trials_left * trial + len(cell.seeds_left) * seed for cell, (trial, seed) in each) / workers
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,96 @@
+"""What a sweep is made of: cells, and their runs."""
+
+import re
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from zerodiff_core.keys import digest
+from zerodiff_core.recipe import Recipe
+
+# These spend the budget and never change. A run in any other state is taken up again by the next driver.
+OUTCOMES = ("complete", "pruned", "diverged")
+
+
+@dataclass
+class Cell:
+    dataset: str
+    semantics: str
+    ratio: float
+    method: str
+    revision: str
+    recipe: Recipe
+    device: str
+    precision: str
+    trials: int
+    seeds: int
+    current: bool = True  # false once another revision of its method has taken its place
+
+    @cached_property
+    def id(self) -> str:
+        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{self.dataset[:30]} {self.ratio * 100:g} {self.method[:30]}").strip("-")
+        return f"{name}-{digest(self.dataset, self.ratio, self.method, self.revision)[:12]}"
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{self.dataset.removesuffix(f':{self.semantics}')} ({self.semantics})", self.percent, self.method]
+
+    @property
+    def percent(self) -> str:
+        return f"{self.ratio * 100:g}%"
+
+    def __str__(self) -> str:
+        return f"{self.dataset} {self.percent} {self.method}"
+
+
+@dataclass
+class Run:
+    """A search trial, or with a seed, a confirmation of that trial."""
+
+    cell: str
+    trial: int
+    seed: int | None
+    params: dict[str, Any]  # the searched settings
+    state: str = "running"  # or "interrupted", "failed", or an outcome
+    started: float = field(default_factory=time.time)
+    ended: float | None = None
+    fold_means: list[float] = field(default_factory=list)  # validation H over the folds so far, after each
+    choice: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+    cause: str = ""
+    traceback: str = ""
+    seconds: float = 0
+    waited_seconds: float = 0  # for a stage that another run was computing
+    peak_mb: float = 0
+    threads: int = 0
+    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    points: list[list[Any]] = field(default_factory=list)  # of its curves: [name, step, value]
+
+    @property
+    def id(self) -> str:
+        return f"{self.cell}/trial-{self.trial}" + ("" if self.seed is None else f"-seed-{self.seed}")
+
+    @property
+    def finished(self) -> bool:
+        return self.state in OUTCOMES
+
+    @property
+    def val_h(self) -> float:
+        return float(self.choice["val_h"])
+
+    @property
+    def saved_seconds(self) -> float:
+        return sum(cost["saved_seconds"] for cost in self.costs.values())
+
+    def settings(self, cell: Cell) -> dict[str, Any]:
+        return cell.recipe.settings | self.params | dict(self.choice.get("cheap", {}))
+
+    def again(self) -> "Run":
+        """A new attempt, under the same id."""
+        choice = {} if self.seed is None else self.choice
+        return Run(self.cell, self.trial, self.seed, self.params, started=self.started, choice=choice)
+
+    def slim(self) -> "Run":
+        """Without what only the record needs, so that memory does not grow with the curves."""
+        return replace(self, points=[], traceback="")

@@ -1,0 +1,76 @@
+"""Keeps MLflow up to date from a thread of its own, so that an outage never holds up training."""
+
+import copy
+import threading
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from zerodiff_sweep.manifest import Manifest
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.run import Run
+
+if TYPE_CHECKING:
+    from zerodiff_sweep.mirror import Mirror
+
+PAUSE_SECONDS = 1  # between passes, so that a short run is written once
+LONGEST_PAUSE_SECONDS = 30
+FAILURES = 3  # in a row, before a pass is given up
+
+
+class Tracker:
+    def __init__(self, record: Record, manifest: Manifest, runs: Iterable[Run]) -> None:
+        """`runs` are those already in the record. MLflow gets whichever it lacks."""
+        self.record, self.manifest = record, manifest
+        self.pending = {run.id: run for run in runs}
+        self.maybe_copied = set(self.pending)
+        self.error: Exception | None = None
+        self._mirror: Mirror | None = None
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._loop, daemon=True)
+        self._thread.start()
+
+    def follow(self, run: Run) -> None:
+        with self._lock:
+            self.pending[run.id] = copy.copy(run) if run.state == "running" else run.slim()
+
+    def close(self, seconds: float | None = None) -> int:
+        """Make a last pass, and return how many runs MLflow still lacks."""
+        self._closing.set()
+        self._thread.join(seconds)
+        return len(self.pending)
+
+    def _loop(self) -> None:
+        pause = 0.0
+        while not self._closing.wait(pause):
+            pause = PAUSE_SECONDS if self._pass() else min(2 * pause + 1, LONGEST_PAUSE_SECONDS)
+        self._pass()
+
+    def _pass(self) -> bool:
+        with self._lock:
+            runs = list(self.pending.values())
+        failures = 0
+        for run in runs:
+            try:
+                self._copy(run)
+                failures = 0
+            except Exception as error:  # whatever goes wrong in MLflow, the record has the run
+                self.error, failures = error, failures + 1
+            with self._lock:
+                latest = self.pending.pop(run.id)
+                if failures or latest is not run:
+                    self.pending[run.id] = latest  # at the back, where it blocks no other
+            if failures == FAILURES or (failures and self._mirror is None):
+                break
+        return not failures
+
+    def _copy(self, run: Run) -> None:
+        if self._mirror is None:
+            from zerodiff_sweep.mirror import Mirror
+
+            self._mirror = Mirror(self.record.folder, self.manifest)
+        if run.state != "running" and self._mirror.has(run):
+            return
+        # A driver may have died, or a call timed out, just after MLflow made the copy.
+        new = run.id not in self.maybe_copied
+        self.maybe_copied.add(run.id)
+        self._mirror.copy(self.record.load(run.id) if run.ended else run, new)

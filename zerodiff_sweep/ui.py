@@ -1,0 +1,49 @@
+"""`zerodiff ui`: MLflow's pages for a sweep."""
+
+import os
+import shlex
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from zerodiff_core.errors import InputError
+from zerodiff_sweep.ledger import Ledger, tracking_uri
+
+HOST, PORT = "127.0.0.1", 5050  # macOS takes MLflow's usual 5000 for itself
+
+
+def how_to_open(folder: Path) -> str:
+    if server := _server(folder):
+        return _link(folder, server)
+    return f"run `zerodiff ui {shlex.quote(str(folder))}`, then open {_link(folder, f'http://{HOST}:{PORT}')}"
+
+
+def serve(folder: Path, port: int) -> None:
+    """Become MLflow's server, on loopback."""
+    if _server(folder):
+        return print(how_to_open(folder))
+    if Ledger(folder).experiment() is None:
+        raise InputError(f"MLflow has nothing of {folder} yet. Run the sweep's command, which sends what it lacks")
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on port {port} ({error}): choose another with --port") from None
+    print(f"In a few seconds, open {_link(folder, f'http://{HOST}:{port}')}\nCtrl-C stops the server.", flush=True)
+    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(folder)]
+    command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    os.chdir(folder)
+    os.execve(sys.executable, command, os.environ | quiet)
+
+
+def _server(folder: Path) -> str | None:
+    """The tracking server's address, without any password in it."""
+    uri = urlsplit(tracking_uri(folder))
+    return f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}".rstrip("/") if "http" in uri.scheme else None
+
+
+def _link(folder: Path, server: str) -> str:
+    """Without the last part, a fresh browser lands on a page that shows no runs."""
+    experiment = Ledger(folder).experiment()
+    return f"{server}/#/experiments/{experiment[0]}/runs?workflowType=machine_learning" if experiment else server

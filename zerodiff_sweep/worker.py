@@ -1,0 +1,110 @@
+"""What a worker does with a run."""
+
+import dataclasses
+import errno
+import os
+import resource
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from zerodiff_core.cache import Cache
+from zerodiff_core.choice import Choice
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.splits import class_folds, final_split
+from zerodiff_core.errors import Diverged
+from zerodiff_core.files import write_json
+from zerodiff_core.hardware import Hardware
+from zerodiff_core.protocol import confirm, validate
+from zerodiff_core.runtime import Runtime
+from zerodiff_sweep.figures import save_seen_unseen
+from zerodiff_sweep.options import Options
+from zerodiff_sweep.record import artifacts
+from zerodiff_sweep.run import Cell, Run
+
+Send = Callable[[dict[str, Any]], None]
+CURVE_SECONDS = 15  # between reports that only carry curves
+
+
+class Reporter:
+    """Sends changes to a run's fields. The driver may answer any of them by ending the attempt."""
+
+    def __init__(self, send: Send, hardware: Hardware, cache: Cache, salt: str) -> None:
+        self._send = send
+        self.runtime = Runtime(hardware, cache, self.log, salt)
+        self.points: list[list[Any]] = []
+        self.start = self.sent = time.perf_counter()
+
+    def log(self, step: int, values: dict[str, float]) -> None:
+        self.points += ([name, step, float(f"{value:.6g}")] for name, value in values.items())
+        if time.perf_counter() - self.sent > CURVE_SECONDS:
+            self.send()
+
+    def send(self, **changes: Any) -> None:
+        points, self.points, self.sent = self.points, [], time.perf_counter()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        usage = {
+            "seconds": self.sent - self.start,
+            "waited_seconds": self.runtime.waited_seconds,
+            "peak_mb": peak,
+            "threads": self.runtime.hardware.threads,
+            "costs": {stage: vars(cost) for stage, cost in self.runtime.costs.items()},
+        }
+        self._send(changes | usage | {"points": points})
+
+
+@dataclass
+class Workshop:
+    """All that the runs of one sweep need."""
+
+    sweep_id: str
+    cells: dict[str, Cell]
+    datasets: dict[str, Dataset]
+    options: Options
+    hardware: Hardware
+    cache: Cache
+    folder: Path
+    home: str = field(default_factory=lambda: str(Path.home()))
+
+    def attempt(self, run: Run, send: Send) -> None:
+        """A failure is reported and not raised, which keeps the worker's process for the next run."""
+        os.environ["HOME"] = self.home  # Ray was started with another
+        reporter = Reporter(send, self.hardware, self.cache, "" if self.options.reuse else self.sweep_id + run.id)
+        try:
+            (self.search if run.seed is None else self.confirm)(run, reporter)
+        except Diverged as error:
+            reporter.send(state="diverged", cause=str(error))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return send({"errno": error.errno})  # no fault of this run's: the sweep stops
+            reporter.send(state="failed", cause=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+
+    def search(self, run: Run, reporter: Reporter) -> None:
+        cell = self.cells[run.cell]
+        data = self.datasets[cell.dataset]
+        folds = class_folds(data, cell.ratio, self.options.folds)
+        means: list[float] = []
+        for choice in validate(data, folds, cell.recipe.fixing(run.params), reporter.runtime):
+            means.append(choice.val_h)
+            reporter.log(len(means), {"val_h_by_fold": choice.val_h})
+            if complete := len(means) == len(folds):
+                for checkpoint, h in enumerate(choice.curve, start=1):
+                    reporter.log(checkpoint, {"val_h_by_checkpoint": h})
+            state = "complete" if complete else "running"
+            reporter.send(state=state, fold_means=means, choice=dataclasses.asdict(choice))
+
+    def confirm(self, run: Run, reporter: Reporter) -> None:
+        assert run.seed is not None
+        cell = self.cells[run.cell]
+        data, choice = self.datasets[cell.dataset], Choice(**run.choice)
+        split = final_split(data, cell.ratio, run.seed)
+        result = confirm(data, split, cell.recipe.fixing(run.params), choice, reporter.runtime)
+        folder = artifacts(self.folder, run)
+        result.predictor.save(folder / "model")
+        write_json(folder / "kept_rows.json", split.train.tolist(), indent=None)
+        save_seen_unseen(folder / "seen_unseen.png", result.accuracy, result.scores)
+        reporter.send(state="complete", scores=result.scores)
