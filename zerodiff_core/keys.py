@@ -19,5 +19,5 @@ def derive_seed(*parts: object) -> int:
 
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value)).hexdigest()
+        return value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -62,7 +62,7 @@ class Recipe:
     def options(self) -> list[dict[str, Any]]:
         """Each combination of cheap settings. Those that can share synthetic rows stand together."""
         names = sorted(self.cheap, key=lambda name: not name.startswith("synthesis."))
-        return [dict(zip(names, values, strict=True)) for values in itertools.product(*map(self.cheap.get, names))]
+        return [dict(zip(names, values, strict=True)) for values in itertools.product(*(self.cheap[n] for n in names))]
 
     def fixing(self, values: Mapping[str, Any]) -> "Recipe":
         space, cheap = ({n: v for n, v in each.items() if n not in values} for each in (self.space, self.cheap))

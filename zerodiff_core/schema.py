@@ -20,9 +20,9 @@ def setting(doc: str, low: float = 0, high: float = math.inf, **field: Any) -> A
 @cache
 def leaves(schema: Any) -> dict[str, dataclasses.Field[Any]]:
     """The fields of a nested dataclass, by dotted name."""
-    found = {}
+    found: dict[str, dataclasses.Field[Any]] = {}
     for field in dataclasses.fields(schema):
-        if dataclasses.is_dataclass(field.type):
+        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
             found |= {f"{field.name}.{name}": leaf for name, leaf in leaves(field.type).items()}
         else:
             found[field.name] = field

@@ -26,7 +26,7 @@ class Manifest:
         if stored["format"] != FORMAT:
             raise InputError(f"this sweep has format {stored['format']}, and zerodiff reads {FORMAT}: upgrade zerodiff")
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
-        return cls(**stored | {"cells": cells})
+        return replace(cls(**stored), cells=cells)
 
     def extended(self, asked: "Manifest") -> "Manifest":
         """This sweep with the `asked` cells added. Other data or another protocol is refused."""

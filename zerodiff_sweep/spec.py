@@ -110,7 +110,7 @@ def _mapping(where: str, value: Any, keys: list[str] | None = None) -> dict[str,
 
 def _settings(key: str, source: Mapping[str, Any]) -> dict[str, Any]:
     """Names may be dotted or nested. A range is a value, though it is a mapping."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in _mapping(key, source.get(key)).items():
         if isinstance(value, dict) and value and not {"low", "high"} & set(value):
             flat |= {f"{name}.{inner}": item for inner, item in _settings(key, {key: value}).items()}

@@ -6,6 +6,7 @@ applies each tile while it is still in the processor's cache.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -78,7 +79,7 @@ class Mlp(nn.Module):
 
     def __init__(self, *widths: int, std: float = 0, silu: bool = False) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Linear(*pair, std) for pair in zip(widths, widths[1:], strict=False))
+        self.layers = nn.ModuleList(Linear(*pair, std) for pair in pairwise(widths))
         self.activation = nn.SiLU() if silu else nn.LeakyReLU(LEAK)
 
     def forward(self, *parts: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ def fit_classifier(
     if settings.kind == "softmax":
         return _fit_softmax(real, labels, synthetic, settings, hardware)
     shares = {"v": 1 - settings.r_weight, "r": settings.r_weight} if len(real) > 1 else dict.fromkeys(real, 1)
-    classifier = {}
+    classifier: Tensors = {}
     for view, x in real.items():
         centre = x.mean(0)
         prototypes = torch.cat([class_means(x, labels), synthetic[view].mean(1)]) - centre

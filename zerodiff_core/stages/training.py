@@ -41,6 +41,7 @@ class Training:
     def __post_init__(self) -> None:
         self.trainer: Trainer | None = None
         self.done = 0
+        self.saved = time.monotonic()
         self.losses: Tensors = {}  # of each step since the last checkpoint
 
     def checkpoints(self, length: int, count: int = 1) -> Iterator[tuple[int, Tensors]]:
@@ -88,7 +89,6 @@ class Training:
             self.done, self.losses = int(saved["done"]), part(saved, "losses")
             for index, tensor in enumerate(self.trainer.tensors()):
                 tensor.data.copy_(saved[f"state.{index}"])
-        self.saved = time.monotonic()
         return self.trainer
 
     def _stretch(self, steps: int) -> None:

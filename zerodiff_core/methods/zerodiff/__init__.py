@@ -1,1 +1,1 @@
-"""ZeroDiff. Equation numbers follow Ye et al., "Exploring Data Efficiency in Zero-Shot Learning with Diffusion Models"."""
+"""ZeroDiff. Equation numbers follow the paper named in docs/method.md."""

@@ -42,7 +42,7 @@ class _Fit:
         seen = task.semantics[: task.seen]
         spaces = {stage: fit_semantics(seen, getattr(settings, stage).semantics) for stage in settings.generators}
         self.state = nest(a=nest(**spaces))
-        self.a = {stage: apply_semantics(space, task.semantics) for stage, space in spaces.items()}
+        self.a: Tensors = {stage: apply_semantics(space, task.semantics) for stage, space in spaces.items()}
         self.views: Tensors = {}
         self.keys: dict[str, str] = {}
         self.add_view("v", task.samples["features"], task.rows_key)

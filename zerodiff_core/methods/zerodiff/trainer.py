@@ -46,7 +46,7 @@ class GeneratorTrainer:
         self.generator = Generator(shape)
         self.encoder = encoder(shape) if settings.encoder else None
         self.decoder = decoder(shape) if dfg and dfg.decoder.weight else None
-        self.critics = {name: Discriminator(shape, name) for name in settings.critics}
+        self.critics: dict[str, Discriminator] = {name: Discriminator(shape, name) for name in settings.critics}
         recipes = {
             "generator": (self.generator, settings.lr, 0.5),
             "encoder": (self.encoder, settings.lr, 0.9 if shape.authors else 0.5),

@@ -1,0 +1,165 @@
+"""Specs, bad input, and the commands that need no Ray."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests import toys
+from tests.sweep.harness import ZERODIFF
+from zerodiff_core.errors import InputError
+from zerodiff_core.methods import METHODS
+from zerodiff_core.predictor import Predictor
+from zerodiff_core.recipe import Recipe
+from zerodiff_core.schema import leaves
+from zerodiff_sweep.cli import main
+from zerodiff_sweep.options import Options
+from zerodiff_sweep.report import interval
+from zerodiff_sweep.spec import load_spec, parse_spec
+from zerodiff_sweep.tables import Table, as_csv
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = leaves(METHODS["zerodiff"].schema)
+TINY = [argument for name, value in toys.TINY.items() for argument in ("--set", f"{name}={value}")]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--set dfg.mutual.wieght=1", "unknown setting 'dfg.mutual.wieght': did you mean dfg.mutual.weight?"),
+        ("--set n_syn=5", "did you mean synthesis.n_syn?"),
+        ("--set dfg.lr=fast", "dfg.lr must be a number of at least 0, not 'fast'"),
+        ("--set dfg.lr=nan", "dfg.lr must be a number"),
+        ("--set dfg.batch=1.5", "dfg.batch must be a whole number"),
+        ("--set classifier.kind=cosin", "did you mean cosine?"),
+        ("--set generators=dfg", "D_rep needs r"),
+        ("--set drg.critics=rep", "drg.critics cannot hold rep"),
+        ("--preset papre", "did you mean paper?"),
+        ("--methods zerodif", "did you mean zerodiff?"),
+        ("--ratios 1,30", "such as 0.3 or 30%, not '30'"),
+        ("--ratios 0.01", "digits at 1% keeps only one row a class"),
+        ("--trials 0", "trials must be a whole number from 1 to 100000"),
+        ("--folds 80", "75 seen classes, and validation needs at least 80"),
+        ("--data nowhere", "nowhere is not a folder"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, capsys, options, message):
+    assert main(["sweep", "limited_data", "--out", str(tmp_path / "out"), *options.split()]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("trails: 3", "did you mean trials?"),
+        ("space: {dfg.lrr: [1]}", "did you mean dfg.lr?"),
+        ("space: {dfg.lr: {low: 0, high: 1, log: true}}", "low > 0 with log"),
+        ("space: {synthesis.n_syn: {low: 1, high: 9}}", "must be a list of values"),
+        ("space: {generators: ['drg,dfg', dfg]}", "D_rep needs r"),
+        ("methods: {mine: {sett: {}}}", "did you mean set?"),
+        ("[1, 2]", "must be a mapping"),
+        ("a: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_spec_is_refused(tmp_path, text, message):
+    (tmp_path / "study.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_spec(str(tmp_path / "study.yaml"), {})
+
+
+def test_the_script_refuses_a_misspelt_setting_before_any_slow_import():
+    command = [sys.executable, "-X", "importtime", ROOT / "sweeps" / "limited_data.py", "--set", "dfg.hiden=3"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 2 and "did you mean dfg.hidden?" in result.stderr
+    assert "yaml" in imported and not imported & {"torch", "ray", "mlflow", "optuna"}
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path, capsys):
+    (tmp_path / "results.csv").write_text("mine")
+    assert main(["sweep", "limited_data", "--out", str(tmp_path)]) == main(["status", str(tmp_path)]) == 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_spec_as_people_type_it(tmp_path):
+    text = "ratios: 100%, .3\ndata: digits\nprune: no\nset: {dfg: {lr: 1e-4, critics: 'Diff, ADV'}, dfg.batch: 8}"
+    (tmp_path / "study.yaml").write_text(text, encoding="utf-8-sig")
+    spec = load_spec(str(tmp_path / "study.yaml"), {"set": {"dfg.batch": "16"}, "seeds": "2"})
+    recipe = spec.variants["zerodiff"].recipe()
+    dfg = recipe.build({}).dfg
+    assert (spec.ratios, spec.data, spec.options.prune, spec.options.seeds) == ([1, 0.3], ["digits"], False, 2)
+    assert (dfg.lr, dfg.critics, dfg.batch) == (1e-4, ("adv", "diff"), 16) and "dfg.lr" not in recipe.space
+
+
+NAMES = st.sampled_from([*SETTINGS, "low", "high", "log", "set", "space", "method", "zerodiff"])
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | NAMES
+VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3))
+
+
+@given(st.dictionaries(st.sampled_from(["data", "methods", "ratios", "preset", "set", "space", "trials"]), VALUES))
+def test_any_spec_is_accepted_or_refused_with_a_reason(written):
+    try:
+        spec = parse_spec("study", written, {})
+    except InputError as error:
+        assert str(error)
+    else:
+        assert spec.variants and all(0 < ratio <= 1 for ratio in spec.ratios)
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper", "authors"])
+@pytest.mark.parametrize("data", ["CUB", "AWA2", "SUN"])
+def test_a_preset_gives_every_setting(preset, data):
+    recipe = Recipe.of("zerodiff", preset, data, {}, {})
+    assert recipe.settings.keys() == SETTINGS.keys()
+    if preset == "paper":  # Table A1
+        wanted = {"CUB": (1440, 2e-4), "AWA2": (12000, 5e-4), "SUN": (400, 1e-4)}[data]
+        assert (recipe.settings["synthesis.n_syn"], recipe.settings["dfg.lr"]) == wanted
+
+
+def test_the_docs_name_every_setting_and_option():
+    text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    for name, field in (SETTINGS | leaves(Options)).items():
+        assert field.metadata["doc"] in text, name
+
+
+def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):
+    folder = toys.write(tmp_path / "toy", toys.xlsa_files(toys.dataset()))
+    command = ["train", "--data", folder, "--ratio", "0.5", "--seed", "1", "--out", str(tmp_path / "out"), *TINY]
+    assert main(command) == 0
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert all(30 < metrics[name] <= 100 for name in ("val_h", "t1", "u", "s", "h", "ausuc", "oracle_h"))
+    assert Predictor.load(tmp_path / "out" / "model").seen == toys.SEEN
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["metrics.json", "model"]
+    assert main(command) == 2
+
+
+def test_data_check(tmp_path, capsys):
+    assert main(["data", "check", "digits"]) == 0
+    assert "75 seen, 25 unseen" in capsys.readouterr().out
+    assert main(["data", "check", str(tmp_path)]) == 2
+    assert capsys.readouterr().err.count("missing") == 2
+
+
+@pytest.mark.parametrize("options", ["step --features 16 --hidden 8 --iterations 2", "sweep --trials 3"])
+def test_a_benchmark_ends_with_its_seconds(options):
+    printed = subprocess.check_output([*ZERODIFF, "bench", *options.split()], text=True)
+    assert float(printed.splitlines()[-1]) > 0
+
+
+def test_the_interval():
+    assert interval([1, 2, 3]) == "2.0 ±2.5"  # 4.303 · 1 / √3
+    assert interval([7]) == "7.0"
+
+
+def test_users_text_stays_text():
+    table = Table("t", ["a", "b", "c"], [["<b>a_b & 50%", "x|y\nz", r"\input{x}"]])
+    assert r"| \<b\>a\_b \& 50% | x\|y z | \\input{x} |" in table.markdown()
+    assert r"\textless{}b\textgreater{}a\_b \& 50\% & x\textbar{}y z & \textbackslash{}input\{x\}" in table.latex()
+    rows = csv.reader(io.StringIO(as_csv(["a", "b"], [{"a": "=1+1", "b": -1.5}])))
+    assert list(rows)[1] == ["'=1+1", "-1.5"]

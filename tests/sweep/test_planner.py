@@ -1,0 +1,171 @@
+"""The planner, the search and the tracker, with made-up outcomes in place of workers."""
+
+import math
+import random
+import statistics
+import time
+
+import optuna
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import toys
+from tests.sweep.harness import wait_for
+from zerodiff_sweep import tracking
+from zerodiff_sweep.manifest import Manifest
+from zerodiff_sweep.options import Options
+from zerodiff_sweep.planner import ATTEMPTS, Planner
+from zerodiff_sweep.progress import CellProgress
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.run import Cell, Run
+from zerodiff_sweep.search import suggest
+
+
+def cell(ratio=1.0, trials=4, seeds=2):
+    return Cell("toy", "att", ratio, "zerodiff", "r1", toys.recipe(), "cpu", "float32", trials, seeds)
+
+
+def planner_of(folder, *cells, deadline=math.inf, **options):
+    record = Record(folder)
+    progress = [CellProgress(each, record.runs(each)) for each in cells]
+    return Planner(progress, record, Options(**{"workers": 2, "folds": 2} | options), deadline, lambda run: None)
+
+
+def update(*means, state="complete", seconds=1):
+    choice = {"val_h": means[-1], "checkpoint": 1, "penalty": 0}
+    return {"state": state, "fold_means": list(means), "choice": choice, "points": [], "seconds": seconds}
+
+
+def finish(planner, run, score):
+    confirmed = {"state": "complete", "scores": {"h": score}, "points": [], "seconds": 1}
+    assert planner.report(run, update(score, score) if run.seed is None else confirmed)
+
+
+def test_pruning_compares_the_same_folds_within_a_cell(tmp_path):
+    planner = planner_of(tmp_path, cell(1.0), cell(0.1))
+    easy, hard = planner.start(), planner.start()
+    planner.report(easy, update(80, 70))
+    planner.report(hard, update(30, 40))
+    easy, hard = planner.start(), planner.start()
+    assert planner.report(easy, update(75, state="running")) and easy.state == "pruned"
+    assert not planner.report(hard, update(35, state="running"))
+    assert planner.cells[easy.cell].winner.val_h == 70  # a pruned trial cannot win, whatever it showed
+
+
+def test_pruning_can_be_turned_off(tmp_path):
+    planner = planner_of(tmp_path, cell(), prune=False)
+    planner.report(planner.start(), update(80, 70))
+    assert not planner.report(planner.start(), update(1, state="running"))
+
+
+def test_a_new_winner_is_confirmed_afresh_and_stands_whatever_its_test_score(tmp_path):
+    for trials, val_h, test_h in ((1, 50, 90), (2, 60, 10)):
+        planner = planner_of(tmp_path, cell(trials=trials))
+        while run := planner.start():
+            finish(planner, run, val_h if run.seed is None else test_h)
+    progress = CellProgress(cell(), Record(tmp_path).runs(cell()))
+    assert [(run.trial, run.seed, run.scores["h"]) for run in progress.results] == [(1, 0, 10), (1, 1, 10)]
+
+
+def test_a_cell_is_confirmed_while_another_still_searches(tmp_path):
+    planner = planner_of(tmp_path, cell(1.0, trials=1), cell(0.1, trials=1))
+    first, _ = planner.start(), planner.start()
+    assert planner.start() is None and not planner.done
+    finish(planner, first, 50)
+    assert [(run.cell, run.seed) for run in (planner.start(), planner.start())] == [(first.cell, 0), (first.cell, 1)]
+
+
+def test_a_crash_is_retried_a_bounded_number_of_times(tmp_path):
+    planner, attempts = planner_of(tmp_path, cell(trials=1)), []
+    while run := planner.start():
+        attempts.append((run.id, run.params, run.started))
+        planner.report(run, {"state": "failed", "cause": "boom", "points": []})
+    assert attempts == [attempts[0]] * ATTEMPTS and planner.done
+
+
+def test_the_search_ends_in_time_for_the_confirmations(tmp_path, monkeypatch):
+    """One worker, trials of 10 s, and confirmations of 7.5 s."""
+    now = [0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    planner = planner_of(tmp_path, cell(1.0, trials=99), cell(0.1, trials=99), deadline=100, workers=1)
+    while run := planner.start():
+        now[0] += (seconds := 10 if run.seed is None else 7.5)
+        planner.report(run, update(1, 1, seconds=seconds))
+    assert 80 < now[0] <= 100 and all(len(progress.results) == 2 for progress in planner.cells.values())
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6))
+def test_any_order_of_events_ends_with_exactly_the_budget(tmp_path_factory, seed):
+    rng, folder, cells = random.Random(seed), tmp_path_factory.mktemp("plan"), [cell(1.0, 5), cell(0.1, 3)]
+    planner, running, finished = planner_of(folder, *cells), [], []
+    while not planner.done or not (planner := planner_of(folder, *cells)).done:
+        event = rng.choice(["start"] * 6 + ["finish"] * 4 + ["crash", "restart"])
+        if event == "restart":
+            planner, running = planner_of(folder, *cells), []
+        elif event == "start":
+            running += filter(None, [planner.start()])
+        elif running:
+            run = running.pop(rng.randrange(len(running)))
+            if event == "crash":
+                planner.report(run, {"state": "failed", "points": []})
+            else:
+                finish(planner, run, rng.random())
+                finished.append(run.id)
+    assert len(finished) == len(set(finished))
+    assert [(len(p.trials), p.trials_left, len(p.results)) for p in planner.cells.values()] == [(5, 0, 2), (3, 0, 2)]
+
+
+def searched(sampler, ratio, outcome, trials=24):
+    progress = CellProgress(cell(ratio))
+    for number in range(trials):
+        run = Run("", number, None, suggest(progress, number, sampler))
+        vars(run).update(outcome(run.params))
+        progress.add(run)
+    return progress
+
+
+def test_the_sampler_sees_the_trials_of_earlier_drivers(monkeypatch):
+    """S2."""
+    progress, seen, ask = searched("tpe", 1, lambda params: update(params["dfg.lr"]), 4), [], optuna.Study.ask
+    monkeypatch.setattr(optuna.Study, "ask", lambda study, space: seen.extend(study.trials) or ask(study, space))
+    suggest(progress, 4, "tpe")
+    assert [(trial.params, trial.value) for trial in seen] == [(run.params, run.val_h) for run in progress.trials]
+
+
+def test_the_sampler_learns_to_avoid_divergence():
+    def outcome(params):
+        return {"state": "diverged"} if params["dfg.lr"] > 0.0021 else update(params["dfg.semantics.flatten"])
+
+    def diverged(sampler):
+        searches = (searched(sampler, ratio, outcome) for ratio in range(6))
+        return statistics.mean(run.state == "diverged" for each in searches for run in each.trials[8:])
+
+    assert diverged("tpe") < 0.6 * diverged("random")
+
+
+@pytest.mark.parametrize("method", ["create_run", "log_batch", "set_terminated"])
+def test_a_call_whose_answer_is_lost_makes_no_second_run_or_point(tmp_path, monkeypatch, method):
+    from zerodiff_sweep.mirror import MlflowClient
+
+    real, lost = getattr(MlflowClient, method), []
+
+    def flaky(*arguments, **options):
+        answer = real(*arguments, **options)
+        if not lost:
+            lost.append(answer)
+            raise TimeoutError
+        return answer
+
+    monkeypatch.setattr(MlflowClient, method, flaky)
+    record = Record(tmp_path)
+    run = Run(cell().id, 0, None, {}, **update(5) | {"points": [["loss", 1, 0.5], ["loss", 2, 0.25]], "ended": 1e9})
+    record.save(run)
+    tracker = tracking.Tracker(record, Manifest("title", {}, {"toy": {"hashes": {}}}, [cell()], 1), [])
+    tracker.follow(run)
+    wait_for(lambda: not tracker.pending)
+    assert lost and tracker.close() == 0
+    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    [copy] = client.search_runs(["1"])
+    assert copy.info.status == "FINISHED" and len(client.get_metric_history(copy.info.run_id, "loss")) == 2

@@ -1,0 +1,191 @@
+"""A sweep on real Ray, Optuna and MLflow, and what later commands do with its folder."""
+
+import json
+import re
+import shutil
+import subprocess
+import urllib.request
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pytest
+
+from tests import toys
+from tests.sweep.harness import ZERODIFF, Sweep, end, free_port, wait_for
+from zerodiff_core.predictor import Predictor
+from zerodiff_sweep.cli import main
+
+ODD_NAME = "=<b>a_b & 50%"
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    sweep = Sweep(tmp_path_factory.mktemp("sweep") / "mes données 100%25?", ratios=[1, 0.3])
+    sweep.run()
+    return sweep
+
+
+@pytest.fixture
+def moved(done, make_sweep):
+    """A copy of the finished sweep, to go on with."""
+    sweep = make_sweep(ratios=[1, 0.3])
+    shutil.copytree(done.out, sweep.out)
+    return sweep
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_it_meets_its_budget_and_ends_with_the_table_and_the_way_to_mlflow(done):
+    done.assert_done(trials=4, seeds=2, cells=2)
+    h = np.mean([float(row["h"]) for row in done.rows("results.csv") if row["ratio"] == "0.3"])
+    assert h > 35
+    for text in (done.log, *((done.out / name).read_text() for name in ("table.md", "report.html"))):
+        assert re.search(rf"toy \(att\).*30%.*zerodiff.*{h:.1f} ±", text)
+    assert re.search(r"\d+/12 runs, about .* left", done.log)
+    assert "zerodiff ui " in done.log and "/#/experiments/1/runs?workflowType=machine_learning" in done.log
+
+
+def test_the_first_trial_runs_the_presets_defaults(done):
+    first = next(row for row in done.rows("trials.csv") if row["trial"] == "0")
+    assert {name: json.loads(first["settings"])[name] for name in toys.recipe().space}.items() <= (
+        toys.recipe().settings.items()
+    )
+
+
+def test_a_run_in_mlflow_has_its_cell_settings_curves_scores_and_figure(done):
+    """S6."""
+    client, row, trial = done.mlflow(), done.rows("results.csv")[0], done.rows("trials.csv")[0]
+    run = client.get_run(row["run_id"])
+    cell = {"dataset": "toy", "ratio": "1.0", "method": "zerodiff", "seed": "0", "precision": "float32"}
+    assert cell.items() <= run.data.tags.items()
+    assert run.data.params.keys() == toys.recipe().settings.keys() | {"checkpoint", "penalty"}
+    assert all(run.data.metrics[name] == float(row[name]) for name in ("t1", "u", "s", "h", "ausuc", "oracle_h"))
+    assert [point.step for point in client.get_metric_history(row["run_id"], "dfg/mutual")] == [*range(4, 41, 4)]
+    assert [point.step for point in client.get_metric_history(trial["run_id"], "fold1/val_h")] == [20, 40]
+    assert [artifact.path for artifact in client.list_artifacts(row["run_id"])] == ["seen_unseen.png"]
+    assert sorted(path.name for path in done.folder.iterdir()) == ["cache", "log", "out", "study.yaml", "toy"]
+    assert not list(done.folder.rglob("mlruns"))
+
+
+def test_the_search_the_table_and_the_linked_model_agree_without_the_cache(done):
+    """S7, S12."""
+    shutil.rmtree(done.folder / "cache" / "stages")
+    data, client = toys.dataset(), done.mlflow()
+    for row in done.rows("results.csv"):
+        trials = [each for each in done.rows("trials.csv") if each["ratio"] == row["ratio"]]
+        winner = max((each for each in trials if each["state"] == "complete"), key=lambda each: float(each["val_h"]))
+        peak = max(client.get_metric_history(winner["run_id"], "val_h_by_checkpoint"), key=lambda point: point.value)
+        [study] = [each for each in done.studies() if f" {float(row['ratio']):.0%}" in each.study_name]
+        model = Predictor.load(unquote(urlsplit(client.get_run(row["run_id"]).data.tags["model_uri"]).path))
+        assert float(row["val_h"]) == study.best_value == pytest.approx(peak.value, abs=1e-3)
+        assert (row["trial"], int(row["checkpoint"]), model.checkpoint) == (winner["trial"], peak.step, peak.step)
+        assert model.settings == json.loads(winner["settings"])
+        right = np.array(model.predict(data.features)) == np.take(data.class_names, data.labels)
+        assert 100 * right[data.test_unseen].mean() == pytest.approx(float(row["u"]))
+
+
+def test_a_finished_sweep_starts_no_ray_and_rebuilds_all_from_its_record(moved):
+    before = moved.records(), (moved.out / "table.md").read_text()
+    for path in moved.out.glob("*.*"):
+        if path.name not in ("sweep.json", "tracking.db"):
+            path.unlink()
+    assert "workers on cpu" not in moved.run()
+    assert (moved.records(), (moved.out / "table.md").read_text()) == before
+    moved.assert_done(trials=4, seeds=2, cells=2)
+
+
+def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
+    """S2, S4."""
+    before = moved.records()
+    moved.run("--trials", "6", "--seeds", "3", "--ratios", "1,0.5,0.3")
+    assert before.items() <= moved.records().items()
+    moved.assert_done(trials=6, seeds=3, cells=3)
+    assert len({json.loads(row["settings"])["dfg.lr"] for row in moved.rows("trials.csv") if row["ratio"] == "1.0"}) == 6
+
+
+def test_a_new_method_leaves_the_others_alone_and_a_changed_one_keeps_its_old_rows(moved):
+    old_rows, before = moved.rows("results.csv"), moved.records()
+    moved.spec["methods"] = {"zerodiff": None, ODD_NAME: {"method": "zerodiff", "set": {"generators": "drg"}}}
+    moved.run()
+    assert before.items() <= moved.records().items()
+    added = [row for row in moved.rows("results.csv") if row not in old_rows]
+    assert [row["method"] for row in added] == [f"'{ODD_NAME}"] * 4
+    assert "&lt;b&gt;a_b &amp; 50%" in (moved.out / "report.html").read_text()
+
+    log = moved.run("--methods", "zerodiff", "--ratios", "1", "--set", "dfg.batch=16")
+    assert "dfg.batch was 32, and is now 16" in log
+    assert moved.rows("superseded/results.csv") == old_rows
+    new = [row for row in moved.rows("results.csv") if row not in added]
+    assert [row["ratio"] for row in new] == ["1.0"] * 2 and new[0]["revision"] != old_rows[0]["revision"]
+
+
+@pytest.mark.parametrize("dry", [[], ["--dry-run"]])
+def test_changed_data_or_protocol_is_refused_and_nothing_is_touched(moved, capsys, dry):
+    """S3, Z4."""
+    before = contents(moved.out)
+    toys.write(moved.folder / "toy", toys.xlsa_files(toys.dataset(noise=0.5)))
+    assert main(moved.arguments("--folds", "3", *dry)) == 2
+    message = capsys.readouterr().err
+    assert "folds was 2, and is now 3" in message and "toy changed: the hash of its features" in message
+    assert "another --out" in message and contents(moved.out) == before
+
+
+def test_a_dry_run_shows_what_is_done_and_writes_nothing(moved, capsys):
+    before = contents(moved.folder / "out")
+    assert main(moved.arguments("--dry-run", "--trials", "9", "--ratios", "1,0.5")) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"100% +zerodiff +4/9 +2/2 +5 ", printed) and re.search(r"50% +zerodiff +0/9 +0/2 +11 ", printed)
+    assert re.search(r"16 runs to do: about \d+ s", printed)
+    assert contents(moved.out) == before and not (moved.folder / "cache").exists()
+
+
+def test_status_and_report(moved, capsys):
+    table = (moved.out / "table.tex").read_text()
+    (moved.out / "table.tex").unlink()
+    assert main(["status", str(moved.out)]) == main(["report", str(moved.out)]) == 0
+    best = max(float(row["val_h"]) for row in moved.rows("results.csv") if row["ratio"] == "0.3")
+    printed = capsys.readouterr().out
+    assert re.search(rf"30% +zerodiff +4/4 .* {best:.1f} +2/2", printed) and "Finished." in printed
+    assert (moved.out / "table.tex").read_text() == table
+
+
+def test_the_ui_serves_the_sweeps_runs(done):
+    port = free_port()
+    server = subprocess.Popen([*ZERODIFF, "ui", done.out, "--port", str(port)], stdout=subprocess.PIPE, text=True)
+    run_id = done.rows("results.csv")[0]["run_id"]
+
+    def figure():
+        with suppress(OSError):
+            url = f"http://127.0.0.1:{port}/get-artifact?run_uuid={run_id}&path=seen_unseen.png"
+            return urllib.request.urlopen(url).read()
+
+    try:
+        assert f"http://127.0.0.1:{port}/#/experiments/1/runs?" in server.stdout.readline()
+        assert wait_for(figure).startswith(b"\x89PNG")
+        assert main(["ui", str(done.out), "--port", str(port)]) == 2
+    finally:
+        end(server)
+
+
+def test_test_rows_and_discarded_rows_choose_nothing_in_a_search(make_sweep):
+    """Z6, with TPE and pruning."""
+    clean, noisy = (make_sweep(ratios=[0.3], trials=7, seeds=1, workers=1) for _ in range(2))
+    clean.run()
+    data = toys.dataset()
+    kept = json.loads((clean.out / clean.rows("results.csv")[0]["model"]).with_name("kept_rows.json").read_text())
+    others = np.setdiff1d(np.arange(len(data.labels)), kept)
+    data.features[others] = np.random.default_rng(0).permutation(data.features[others])
+    toys.write(noisy.folder / "toy", toys.xlsa_files(data))
+    noisy.run()
+    chosen = [{name: run["choice"] for name, run in sweep.records().items()} for sweep in (clean, noisy)]
+    assert chosen[0] == chosen[1]
+    assert float(noisy.rows("results.csv")[0]["h"]) < float(clean.rows("results.csv")[0]["h"]) / 2
+
+
+def test_a_time_budget_cuts_the_search_and_confirms_every_cell(make_sweep):
+    sweep = make_sweep(ratios=[1, 0.3], trials=5000, minutes=0.4)
+    assert "The time budget ended the search early" in sweep.run()
+    assert len(sweep.rows("results.csv")) == 4 and sweep.records() == sweep.finished()

@@ -1,0 +1,71 @@
+"""Small data whose features follow from the semantics, and settings that learn it in a blink."""
+
+import numpy as np
+import scipy.io
+
+from zerodiff_core.cache import Cache
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.splits import class_folds, final_split
+from zerodiff_core.hardware import Hardware
+from zerodiff_core.protocol import confirm, validate
+from zerodiff_core.recipe import Recipe
+from zerodiff_core.runtime import Runtime
+
+SEEN, UNSEEN, TEST_ROWS = 24, 6, 5
+SIZES = {"hidden": 48, "critic_hidden": 8, "length": 40, "unit": "iterations", "batch": 32, "critic_steps": 1}
+TINY = {f"{stage}.{name}": value for stage in ("drg", "dfg") for name, value in SIZES.items()} | {
+    "head.width": 12,
+    "head.hidden": 32,
+    "head.iterations": 20,
+    "head.batch": 32,
+    "checkpoints": 2,
+    "synthesis.n_syn": 20,
+}
+CPU = Hardware("cpu", "float32", 1)
+
+
+def dataset(rows=12, width=20, noise=0.7, seed=0):
+    rng = np.random.default_rng(seed)
+    semantics = rng.normal(size=(SEEN + UNSEEN, 5))
+    labels = np.concatenate([np.repeat(np.arange(SEEN), rows), np.repeat(np.arange(SEEN + UNSEEN), TEST_ROWS)])
+    unit = semantics / np.linalg.norm(semantics, axis=1, keepdims=True)
+    features = 2 * unit[labels] @ rng.normal(size=(5, width)) + noise * rng.normal(size=(len(labels), width))
+    trainval, test_seen, test_unseen = np.split(np.arange(len(labels)), [SEEN * rows, SEEN * (rows + TEST_ROWS)])
+    names = tuple(f"class {c}" for c in range(len(semantics)))
+    arrays = features.astype(np.float32), labels, semantics.astype(np.float32)
+    return Dataset("toy", "att", *arrays, names, trainval, test_seen, test_unseen)
+
+
+def xlsa_files(data):
+    """The variables of each file, as the field stores them."""
+    splits = {f"{name}_loc": getattr(data, name) for name in ("trainval", "test_seen", "test_unseen")}
+    return {
+        "res101.mat": {"features": data.features.T.astype(float), "labels": data.labels[:, None] + 1},
+        "att_splits.mat": {name: (rows[:, None] + 1).astype(np.uint16) for name, rows in splits.items()}
+        | {"att": data.semantics.T.astype(float), "allclasses_names": np.array(data.class_names, object)[:, None]},
+    }
+
+
+def write(folder, files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, variables in files.items():
+        scipy.io.savemat(folder / name, variables, appendmat=False)
+    return str(folder)
+
+
+def recipe(changes=None, preset="fast", space=None):
+    return Recipe.of("zerodiff", preset, "toy", TINY | (changes or {}), space or {})
+
+
+def runtime(folder, hardware=CPU, **options):
+    return Runtime(hardware, Cache(folder), **options)
+
+
+def trial(data, recipe, runtime, ratio=1.0, folds=2, seed=0):
+    """The whole protocol for one recipe: its choice, and its confirmation."""
+    *_, choice = validate(data, class_folds(data, ratio, folds), recipe, runtime)
+    return choice, confirm(data, final_split(data, ratio, seed), recipe, choice, runtime)
+
+
+def same_tensors(first, second):
+    return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)
