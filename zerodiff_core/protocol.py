@@ -1,6 +1,7 @@
 """Validation on class folds, and confirmation on the test rows. See docs/protocol.md."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,14 +78,15 @@ def evaluate(
     column = np.zeros(len(data.semantics), np.int64)
     column[task.classes] = np.arange(len(task.classes))
     options = [recipe.build(option) for option in recipe.options()]
-    for checkpoint in stages.fit(task, recipe.build({}), runtime):
-        views = stages.embed(checkpoint.state, samples)
-        results = []
-        for settings in options:
-            classifier = checkpoint.classifier(settings)
-            scores = classify(classifier, views).cpu().numpy()
-            if not np.isfinite(scores).all():
-                raise Diverged("classifier", checkpoint.step, "a score")
-            result = accuracy(scores, column[data.labels[split.held_out]], task.seen)
-            results.append((result, checkpoint.state | nest(classifier=classifier)))
-        yield checkpoint.step, results
+    with closing(stages.fit(task, recipe.build({}), runtime)) as checkpoints:  # a paused fit holds its stage's lock
+        for checkpoint in checkpoints:
+            views = stages.embed(checkpoint.state, samples)
+            results = []
+            for settings in options:
+                classifier = checkpoint.classifier(settings)
+                scores = classify(classifier, views).cpu().numpy()
+                if not np.isfinite(scores).all():
+                    raise Diverged("classifier", checkpoint.step, "a score")
+                result = accuracy(scores, column[data.labels[split.held_out]], task.seen)
+                results.append((result, checkpoint.state | nest(classifier=classifier)))
+            yield checkpoint.step, results

@@ -65,7 +65,7 @@ class Runtime:
             cost.saved_seconds += value.pop("seconds").item()
             return value
         start = time.perf_counter()
-        value = {name: tensor.contiguous() for name, tensor in compute().items()}  # as if it had been loaded
+        value = {name: tensor.contiguous() for name, tensor in sorted(compute().items())}  # as if it had been loaded
         seconds = time.perf_counter() - start
         self.cache.put(key, entry, value | {"seconds": torch.tensor(seconds)})
         cost.computed += 1

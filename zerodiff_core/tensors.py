@@ -25,4 +25,5 @@ def save(path: Path, tensors: Tensors) -> None:
 
 def load(path: Path, device: str = "cpu") -> Tensors:
     # The copy restores torch's alignment, on which the last bits of a product depend.
-    return {name: tensor.to(device, copy=True) for name, tensor in safetensors.torch.load(path.read_bytes()).items()}
+    stored = safetensors.torch.load(path.read_bytes())
+    return {name: stored[name].to(device, copy=True) for name in sorted(stored)}

@@ -5,14 +5,15 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 
 def tracking_uri(folder: Path) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(folder)
 
 
-def embedded_uri(folder: Path) -> str:
-    return f"sqlite:///{folder / 'mlflow.db'}"
+def embedded_uri(folder: Path, name: str = "mlflow.db") -> str:
+    return f"sqlite:///{quote(str(folder / name))}"
 
 
 class Ledger:

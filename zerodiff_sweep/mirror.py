@@ -18,7 +18,7 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 
-logging.getLogger("mlflow").setLevel(logging.ERROR)
+logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # the tracker reports what fails
 
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "FINISHED", "interrupted": "KILLED"}
 
@@ -96,7 +96,8 @@ class Mirror:
         tags |= {"phase": "search"} if run.seed is None else {"phase": "confirmation", "seed": run.seed}
         tags |= {f"hash.{name}": value for name, value in self.manifest.data[cell.dataset]["hashes"].items()}
         name = f"{cell} trial {run.trial}" + ("" if run.seed is None else f" seed {run.seed}")
-        return str(self.client.create_run(self.experiment, int(run.started * 1000), tags, name).info.run_id)
+        texts = {key: str(value) for key, value in tags.items()}
+        return str(self.client.create_run(self.experiment, int(run.started * 1000), texts, name).info.run_id)
 
 
 def _version(run: Run) -> str:
@@ -110,5 +111,5 @@ def _create_store(folder: Path) -> None:
     draft = folder / ".mlflow.db.part"
     for leftover in folder.glob(f"{draft.name}*"):
         leftover.unlink()
-    MlflowClient(f"sqlite:///{draft}").search_experiments()
+    MlflowClient(embedded_uri(folder, draft.name)).search_experiments()
     draft.replace(folder / "mlflow.db")

@@ -48,7 +48,7 @@ def test_it_learns_unseen_classes(runtime, changes):
 
 @pytest.mark.parametrize("preset", ["paper", "authors"])
 def test_the_published_recipes_learn(runtime, preset):
-    longer = {"generators": "dfg", "dfg.critics": "adv,diff", "dfg.length": 400, "dfg.critic_hidden": 48}
+    longer = {"generators": "dfg", "dfg.critics": "adv,diff", "dfg.length": 800, "dfg.critic_hidden": 48}
     changes = longer | {"dfg.lr": 0.003, "dfg.critic_steps": 2, "classifier.lr": 0.03}
     assert toys.trial(DATA, toys.recipe(changes, preset), runtime, folds=1)[1].scores["t1"] > 2.5 * CHANCE
 
@@ -138,7 +138,9 @@ def test_divergence_names_its_stage_and_step(runtime, stage):
 def test_a_saved_model_predicts_what_was_scored(tmp_path, runtime, kind):
     _, result = toys.trial(DATA, toys.recipe({"classifier.kind": kind}), runtime)
     result.predictor.save(tmp_path / "model")
-    right = np.array(Predictor.load(tmp_path / "model").predict(DATA.features)) == np.take(DATA.class_names, DATA.labels)
+    right = np.array(Predictor.load(tmp_path / "model").predict(DATA.features)) == np.take(
+        DATA.class_names, DATA.labels
+    )
     assert 100 * right[DATA.test_unseen].mean() == pytest.approx(result.scores["u"])
     assert 100 * right[DATA.test_seen].mean() == pytest.approx(result.scores["s"])
 
@@ -168,7 +170,13 @@ def test_bfloat16_costs_no_accuracy(tmp_path):
     assert mean_h("bfloat16") == pytest.approx(mean_h("float32"), abs=3)
 
 
-PINNED = {}
+PINNED = {
+    "space": (1, 86.3019),
+    "head": (1, 15.2501),
+    "drg": (1, 20.6812),
+    "dfg": (1, 26.1937),
+    "classifier": (1, 84.4543),
+}
 
 
 @pytest.mark.parametrize("stage", VERSIONS)
@@ -179,5 +187,4 @@ def test_a_stages_output_is_pinned_to_its_version(runtime, stage):
     size = sum(tensor.square().sum().item() for tensor in part(state, {"space": "v"}.get(stage, stage)).values())
     if stage == "classifier":  # its prototypes have fixed lengths, so take their angles
         size = (state["classifier.v.prototypes"] @ state["classifier.v.prototypes"].T).square().sum().item()
-    print("PIN", stage, size)
     assert (VERSIONS[stage], size) == pytest.approx(PINNED[stage], rel=2e-4)

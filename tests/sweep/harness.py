@@ -17,6 +17,7 @@ import yaml
 from mlflow import MlflowClient
 
 from tests import toys
+from zerodiff_sweep.ledger import embedded_uri
 
 ZERODIFF = [sys.executable, "-m", "zerodiff_sweep"]
 SLOW = {"dfg.length": 500}  # a fold then takes over a second, which leaves time to interfere
@@ -114,7 +115,7 @@ class Sweep:
             return list(csv.DictReader(file))
 
     def mlflow(self):
-        return MlflowClient(self.env.get("MLFLOW_TRACKING_URI", f"sqlite:///{self.out / 'mlflow.db'}"))
+        return MlflowClient(self.env.get("MLFLOW_TRACKING_URI", embedded_uri(self.out)))
 
     def mlflow_runs(self):
         experiments = self.mlflow().search_experiments()

@@ -35,7 +35,9 @@ def addresses(folder):
 
 
 def test_the_trace_notices_other_addresses(tmp_path):
-    program = f"import socket as s; x = s.create_server(('', 0)); s.create_connection(('{OWN_ADDRESS}', x.getsockname()[1]))"
+    program = (
+        f"import socket as s; x = s.create_server(('', 0)); s.create_connection(('{OWN_ADDRESS}', x.getsockname()[1]))"
+    )
     subprocess.run([*WRAPPER, sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert addresses(tmp_path)[0] == {("bind", "0.0.0.0"), ("connect", OWN_ADDRESS)}
 

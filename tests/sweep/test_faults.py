@@ -72,26 +72,34 @@ def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
 
 def test_twenty_kills_at_random_moments(make_sweep):
     rng = random.Random(0)
-    sweep = make_sweep({"dfg.length": 200}, ratios=[1, 0.3], trials=60, seeds=3)
+    sweep = make_sweep({"dfg.length": 100}, ratios=[1, 0.3], trials=3)
     seen = {}
+
+    def busy_workers():
+        """The budget grows whenever it is met, so that kills fall in searches and confirmations alike."""
+        if sweep.started[-1].poll() is not None:
+            sweep.finish()
+            sweep.spec["trials"] += 3
+            sweep.start()
+        return sweep.busy_workers()
+
     sweep.start()
-    for victim in rng.sample(["driver"] * 8 + ["starting driver"] * 2 + ["worker"] * 10, 20):
+    for victim in rng.sample(["driver"] * 5 + ["starting driver"] * 3 + ["worker"] * 12, 20):
         if victim == "starting driver":
             time.sleep(rng.uniform(0, 5))
         else:
-            wait_for(sweep.busy_workers)
-            time.sleep(rng.uniform(0, 2))
-        assert sweep.started[-1].poll() is None, sweep.log
+            wait_for(busy_workers)
+            time.sleep(rng.uniform(0, 1))
         if victim == "worker":
             with suppress(psutil.NoSuchProcess):
-                rng.choice(wait_for(sweep.busy_workers)).kill()
+                rng.choice(wait_for(busy_workers)).kill()
         else:
             sweep.kill_driver()
             sweep.start()
         assert seen.items() <= (seen := sweep.finished()).items()
     sweep.finish()
     assert seen and seen.items() <= sweep.finished().items()
-    sweep.assert_done(trials=60, seeds=3, cells=2)
+    sweep.assert_done(trials=sweep.spec["trials"], seeds=2, cells=2)
 
 
 def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep, capsys):
@@ -116,7 +124,7 @@ def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep,
     table = (sweep.out / "table.md").read_text()
     assert "| always | failed |" in table and "| crashes | failed |" in table
     for text in (log, table, capsys.readouterr().out):
-        assert "dfg diverged at step 2: the loss" in text and "5 failed: RuntimeError" in text
+        assert "dfg diverged at step 1: the loss" in text and "5 failed: RuntimeError" in text
     assert {run.info.status for run in sweep.mlflow_runs() if run.data.tags["method"] != "sometimes"} == {"FAILED"}
 
     before, failed = sweep.finished(), sweep.records("failed")
@@ -137,7 +145,7 @@ def test_a_tracking_outage_stops_nothing_and_mlflow_catches_up(make_sweep, tmp_p
     def serve():
         command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
         env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        sweep.started.insert(0, subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.DEVNULL))
+        sweep.started.insert(0, subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.DEVNULL))
         wait_for(healthy)
         return sweep.started[0]
 

@@ -103,7 +103,9 @@ def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
     moved.run("--trials", "6", "--seeds", "3", "--ratios", "1,0.5,0.3")
     assert before.items() <= moved.records().items()
     moved.assert_done(trials=6, seeds=3, cells=3)
-    assert len({json.loads(row["settings"])["dfg.lr"] for row in moved.rows("trials.csv") if row["ratio"] == "1.0"}) == 6
+    assert (
+        len({json.loads(row["settings"])["dfg.lr"] for row in moved.rows("trials.csv") if row["ratio"] == "1.0"}) == 6
+    )
 
 
 def test_a_new_method_leaves_the_others_alone_and_a_changed_one_keeps_its_old_rows(moved):
