@@ -9,6 +9,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 
 from zerodiff_core import tensors
+from zerodiff_core.files import write_whole
 from zerodiff_core.tensors import Tensors
 
 RESUME = "resume"
@@ -24,7 +25,7 @@ class Cache:
         return FileLock(self.folder / "locks" / key)
 
     def get(self, key: str, entry: str, device: str) -> Tensors | None:
-        path = self._path(key, entry)
+        path = self.path(key, entry)
         try:
             os.utime(path)
             return tensors.load(path, device)
@@ -32,16 +33,16 @@ class Cache:
             return None
 
     def put(self, key: str, entry: str, value: Tensors) -> None:
-        tensors.save(self._path(key, entry), value)
-        self._trim()
+        write_whole(self.path(key, entry), tensors.as_bytes(value))
+        self.trim()
 
     def drop(self, key: str, entry: str) -> None:
-        self._path(key, entry).unlink(missing_ok=True)
+        self.path(key, entry).unlink(missing_ok=True)
 
-    def _path(self, key: str, entry: str) -> Path:
+    def path(self, key: str, entry: str) -> Path:
         return self.folder / "stages" / f"{key}.{entry}.stage"
 
-    def _trim(self) -> None:
+    def trim(self) -> None:
         """Evict the least recently used entries, and those that training would resume from last."""
         entries = []
         for entry in os.scandir(self.folder / "stages"):

@@ -19,5 +19,9 @@ def write_whole(path: Path, content: bytes | str) -> None:
         draft.unlink(missing_ok=True)
 
 
+def as_json(value: object, indent: int | None = 2) -> bytes:
+    return f"{json.dumps(value, indent=indent, ensure_ascii=False)}\n".encode()
+
+
 def write_json(path: Path, value: object, indent: int | None = 2) -> None:
-    write_whole(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
+    write_whole(path, as_json(value, indent))

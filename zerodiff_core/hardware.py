@@ -38,6 +38,16 @@ class Hardware:
         torch.set_flush_denormal(True)
 
     @contextmanager
+    def sharing_card(self, sharers: int) -> Iterator[None]:
+        """Keep to one share of a GPU's memory, so that the run that needs more fails, and not its neighbours."""
+        if self.device == "cuda":
+            torch.cuda.set_per_process_memory_fraction(1 / sharers)
+        try:
+            yield
+        finally:
+            torch.cuda.empty_cache()
+
+    @contextmanager
     def stream(self, *name: object) -> Iterator[None]:
         """Draw from the random stream called `name`, whatever was drawn before."""
         on_card = self.device == "cuda"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from zerodiff_core import tensors
 from zerodiff_core.errors import InputError
-from zerodiff_core.files import write_json
+from zerodiff_core.files import as_json, write_whole
 from zerodiff_core.methods import find_method
 from zerodiff_core.stages.classifier import classify
 from zerodiff_core.tensors import Tensors, part
@@ -30,9 +30,13 @@ class Predictor:
     inputs: dict[str, int]  # the width of "features", and of "representations" where the data brought r
     state: Tensors
 
+    def files(self) -> dict[str, bytes]:
+        described = {"format": FORMAT} | {name: value for name, value in vars(self).items() if name != "state"}
+        return {"model.safetensors": tensors.as_bytes(self.state), "model.json": as_json(described)}
+
     def save(self, folder: Path) -> None:
-        tensors.save(folder / "model.safetensors", self.state)
-        write_json(folder / "model.json", {"format": FORMAT} | {k: v for k, v in vars(self).items() if k != "state"})
+        for name, content in self.files().items():
+            write_whole(folder / name, content)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Predictor":

@@ -5,8 +5,6 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
-from zerodiff_core.files import write_whole
-
 Tensors = dict[str, Tensor]
 
 
@@ -19,8 +17,8 @@ def part(tensors: Tensors, name: str) -> Tensors:
     return {key.removeprefix(f"{name}."): tensor for key, tensor in tensors.items() if key.startswith(f"{name}.")}
 
 
-def save(path: Path, tensors: Tensors) -> None:
-    write_whole(path, safetensors.torch.save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()}))
+def as_bytes(tensors: Tensors) -> bytes:
+    return safetensors.torch.save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()})
 
 
 def load(path: Path, device: str = "cpu") -> Tensors:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from zerodiff_sweep.driver import sweep
 from zerodiff_sweep.record import Record
-from zerodiff_sweep.request import Request
+from zerodiff_sweep.request import Request, load_all
 from zerodiff_sweep.run import Run
+from zerodiff_sweep.site import Site
 from zerodiff_sweep.spec import parse_spec
 from zerodiff_sweep.worker import Reporter, Workshop
 
@@ -28,13 +29,14 @@ class IdleWorkshop(Workshop):
             reporter.send(state=state, fold_means=[0.0] * step + [rate if step == REPORTS - 1 else 0], choice=choice)
 
 
-def seconds_a_trial(trials: int, folder: Path | None) -> float:
+def seconds_a_trial(trials: int, folder: Path | None, artifacts: str | None) -> float:
     """From the end of the first trial until MLflow has the last, with one trial at a time."""
-    request = Request.of(parse_spec("bench", {"ratios": [1], "trials": trials, "workers": 1, "device": "cpu"}, {}))
+    spec = parse_spec("bench", {"ratios": [1], "trials": trials, "workers": 1, "device": "cpu"}, {})
+    request = Request.of(spec, load_all(spec), Site(spec.options))
     [cell] = request.manifest.cells
     cell.seeds = 0
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-        record = Record(folder or Path(scratch, "sweep"))
+        record = Record(folder or Path(scratch, f"bench-{request.manifest.id}"), artifacts)
         sweep(request, record, Path(scratch), time.monotonic(), IdleWorkshop)
         ends = sorted(run.ended or 0 for run in record.runs(cell))
         tracked = (record.folder / "tracking.db").stat().st_mtime

@@ -3,16 +3,16 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
-from zerodiff_core.cache import Cache
-from zerodiff_sweep.local_ray import local_ray
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.meter import Meter
 from zerodiff_sweep.planner import Planner
 from zerodiff_sweep.progress import CellProgress, duration
 from zerodiff_sweep.record import Record
+from zerodiff_sweep.remote.bucket import S3Error
+from zerodiff_sweep.remote.cache import trim_bucket
 from zerodiff_sweep.report import write_report
 from zerodiff_sweep.request import Request
 from zerodiff_sweep.run import Run
@@ -30,41 +30,36 @@ def sweep(request: Request, record: Record, cache: Path, start: float, workshop:
     """Whether every cell has its scores, with no run left failed. `start` is when the time budget began."""
     with record.driving():
         manifest = _admit(request.manifest, record)
-        cells = {cell.id: CellProgress(cell, map(_orphaned, record.runs(cell))) for cell in manifest.cells}
+        cells = {cell.id: CellProgress(cell, map(Run.orphaned, record.runs(cell))) for cell in manifest.cells}
         asked = [cells[cell.id] for cell in request.manifest.cells]
-        options = request.options
+        options, capacity, hardware = request.options, request.site.capacity, request.site.hardware
         deadline = start + 60 * options.minutes - WIND_DOWN_SECONDS if options.minutes else math.inf
         tracker = Tracker(record, manifest, [run for progress in cells.values() for run in progress.runs.values()])
-        meter = Meter(asked, options.workers, deadline)
+        meter = Meter(asked, capacity.workers, deadline)
 
         def on_change(run: Run) -> None:
             tracker.follow(run)
             if run.ended:
                 meter.update()
 
-        planner = Planner(asked, record, options, deadline, on_change)
-        shop = workshop(
-            manifest.id,
-            {progress.cell.id: progress.cell for progress in asked},
-            request.datasets,
-            options,
-            request.hardware,
-            Cache(cache.expanduser().resolve(), options.cache_gb * 1e9),
-            record.folder,
-        )
+        planner = Planner(asked, record, options, capacity, deadline, on_change)
         try:
             if not planner.done:
-                _execute(request, planner, shop, meter)
+                console.print(
+                    f"{len(asked)} cells, {capacity.workers} workers on {hardware.device} in {hardware.precision}. "
+                    f"Results go to {record.replica.bucket if record.replica else record.folder}"
+                )
+                with meter:
+                    _execute(request, manifest, planner, cache, workshop)
         except BaseException:
             for run in (run for progress in asked for run in progress.runs.values() if run.state == "running"):
-                tracker.follow(_orphaned(run))
+                tracker.follow(run.orphaned())
             tracker.close(LAST_TRACKING_SECONDS)
             raise
-        untracked = tracker.close()
+        tracker.close()
         write_report(record, manifest, list(cells.values())).show()
     _sum_up(record, asked, planner, time.monotonic() - start)
-    if untracked:
-        console.print(f"MLflow lacks {untracked} runs ({tracker.error}). The same command sends them.")
+    tracker.complain()
     return all(progress.results and all(run.finished for run in progress.faults) for progress in asked)
 
 
@@ -79,21 +74,21 @@ def _admit(asked: Manifest, record: Record) -> Manifest:
     return manifest
 
 
-def _orphaned(run: Run) -> Run:
-    return replace(run, state="interrupted") if run.state == "running" else run
+def _execute(request: Request, manifest: Manifest, planner: Planner, cache: Path, workshop: type[Workshop]) -> None:
+    record, options, hardware = planner.record, request.options, request.site.hardware
+    cache = cache.expanduser().absolute()
+    if cache.is_relative_to(Path.home()):  # a worker's home may be elsewhere
+        cache = Path("~", cache.relative_to(Path.home()))
+    cells = {name: progress.cell for name, progress in planner.cells.items()}
+    bucket = record.bucket and record.bucket / "cache"
+    with request.site.ray(sum(data.nbytes for data in request.datasets.values())) as link:
+        from zerodiff_sweep.engine import execute  # imports Ray, which a local site has to set up first
 
-
-def _execute(request: Request, planner: Planner, shop: Workshop, meter: Meter) -> None:
-    options, hardware = request.options, request.hardware
-    console.print(
-        f"{len(planner.cells)} cells, {options.workers} workers on {hardware.device} in {hardware.precision}. "
-        f"Results go to {shop.folder}"
-    )
-    data_bytes = sum(data.nbytes for data in request.datasets.values())
-    with meter, local_ray(options.workers * options.threads, data_bytes) as scratch:
-        from zerodiff_sweep.engine import execute  # imports Ray, which `local_ray` has to set up first
-
-        execute(planner, shop, request.resources, scratch)
+        shop = workshop(manifest.id, cells, request.datasets, options, hardware, record.folder, link, cache, bucket)
+        execute(planner, shop)
+    if bucket:
+        with suppress(S3Error):  # the next sweep trims it
+            trim_bucket(bucket, options.cache_gb * 1e9)
 
 
 def _sum_up(record: Record, cells: Sequence[CellProgress], planner: Planner, seconds: float) -> None:
@@ -101,7 +96,7 @@ def _sum_up(record: Record, cells: Sequence[CellProgress], planner: Planner, sec
     if planner.out_of_time:
         lines.append("The time budget ended the search early. The same command takes it further.")
     if planner.busy_seconds:
-        share = planner.busy_seconds / (seconds * planner.options.workers)
+        share = planner.busy_seconds / (seconds * planner.capacity.workers)
         lines += [f"This took {duration(seconds)}, and workers computed for {share:.0%} of it.", *reuse_lines(cells)]
     lines.append(f"Files: {record.folder} (table.md, results.csv, trials.csv, report.html, models in artifacts/)")
     lines.append(f"MLflow: {how_to_open(record.folder)}")

@@ -2,13 +2,14 @@
 
 import json
 import os
-from pathlib import Path
+import tempfile
 from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from zerodiff_core.errors import InputError
 from zerodiff_sweep.planner import Planner
 from zerodiff_sweep.run import Run
 from zerodiff_sweep.worker import Workshop
@@ -25,38 +26,43 @@ TUNE_SETTINGS = {
 }
 
 
-def execute(planner: Planner, workshop: Workshop, resources: dict[str, float], scratch: Path) -> None:
+def execute(planner: Planner, workshop: Workshop) -> None:
     """Run all that the planner asks for."""
     os.environ.update(TUNE_SETTINGS)
     # The data goes into Ray's object store once, and all workers of a node read it from there without a copy.
-    trainable = tune.with_resources(tune.with_parameters(_attempt, workshop=workshop), resources)
+    trainable = tune.with_parameters(_attempt, workshop=workshop)
+    resources = planner.capacity.resources
+    trainable = tune.with_resources(
+        trainable, lambda config: tune.PlacementGroupFactory([resources(config["sharers"])])
+    )
     while not planner.done:
         searcher = _Searcher(planner)
         config = tune.TuneConfig(
             search_alg=searcher,
             scheduler=_Scheduler(searcher),
             num_samples=-1,
-            max_concurrent_trials=planner.options.workers,
+            max_concurrent_trials=planner.capacity.workers,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         )
-        run_config = tune.RunConfig(storage_path=str(scratch / "tune"), verbose=0)
         try:
-            tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+                run_config = tune.RunConfig(storage_path=scratch, verbose=0)
+                tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()
         except tune.TuneError as error:
-            raise _system_error(error) or error from None
+            raise _unwrapped(error) or error from None
 
 
-def _attempt(config: dict[str, str], workshop: Workshop) -> None:
+def _attempt(config: dict[str, Any], workshop: Workshop) -> None:
     # JSON text keeps Tune from reading a run's values as search spaces or flattening them into metrics.
     workshop.attempt(Run(**json.loads(config["run"])), lambda update: tune.report({"update": json.dumps(update)}))
 
 
-def _system_error(error: BaseException | None) -> OSError | None:
+def _unwrapped(error: BaseException | None) -> BaseException | None:
     """Tune wraps what the planner raises, such as a full disk."""
-    while error and not isinstance(error, OSError):
+    while error and not isinstance(error, OSError | InputError):
         error = error.__context__
-    return error if isinstance(error, OSError) else None
+    return error
 
 
 class _Searcher(Searcher):
@@ -73,11 +79,11 @@ class _Searcher(Searcher):
             return None
         self.started += 1
         self.runs[trial_id] = run
-        return {"run": json.dumps(vars(run))}
+        return {"run": json.dumps(vars(run)), "sharers": run.sharers}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if run := self.runs.pop(trial_id, None):  # it ended without a last report
-            cause = "the worker's process died: it was killed, or ran out of memory"
+            cause = "the worker's process died: it was killed, ran out of memory, or lost its node"
             self.planner.report(run, {"state": "failed", "cause": cause, "points": []})
 
     def save(self, checkpoint_path: str) -> None:

@@ -1,13 +1,11 @@
 """The pictures that runs leave behind."""
 
 import io
-from pathlib import Path
 
-from zerodiff_core.files import write_whole
 from zerodiff_core.metrics import Accuracy
 
 
-def save_seen_unseen(path: Path, accuracy: Accuracy, scores: dict[str, float]) -> None:
+def seen_unseen_png(accuracy: Accuracy, scores: dict[str, float]) -> bytes:
     from matplotlib.figure import Figure  # slow to import, and search trials draw nothing
 
     figure = Figure(figsize=(4.5, 4), layout="constrained")
@@ -17,4 +15,4 @@ def save_seen_unseen(path: Path, accuracy: Accuracy, scores: dict[str, float]) -
     axes.set(xlabel="Unseen accuracy U (%)", ylabel="Seen accuracy S (%)", xlim=(0, 101), ylim=(0, 101))
     axes.legend(loc="lower left")
     figure.savefig(image := io.BytesIO(), format="png", dpi=120)
-    write_whole(path, image.getvalue())
+    return image.getvalue()

@@ -13,8 +13,8 @@ STORE_MARGIN = 200 << 20
 
 
 @contextmanager
-def local_ray(cpus: int, data_bytes: int) -> Iterator[Path]:
-    """Start Ray, and give a scratch folder that goes with it. Ray must not have been imported yet."""
+def local_ray(cpus: int, data_bytes: int) -> Iterator[None]:
+    """Ray must not have been imported yet."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
         RAY_USAGE_STATS_ENABLED="0",
@@ -42,6 +42,6 @@ def local_ray(cpus: int, data_bytes: int) -> Iterator[Path]:
                 )
             finally:
                 os.environ["HOME"] = home
-            yield Path(scratch)
+            yield
         finally:
             ray.shutdown()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 from zerodiff_sweep.manifest import Manifest
-from zerodiff_sweep.record import artifacts
+from zerodiff_sweep.record import Record, artifacts
 from zerodiff_sweep.run import Run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -24,8 +24,9 @@ STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "FINISHED", "i
 
 
 class Mirror:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.folder, self.manifest, self.ledger = folder, manifest, Ledger(folder)
+    def __init__(self, record: Record, manifest: Manifest) -> None:
+        folder = record.folder
+        self.record, self.manifest, self.ledger = record, manifest, Ledger(folder)
         self.cells = {cell.id: cell for cell in manifest.cells}
         uri = tracking_uri(folder)
         if uri == embedded_uri(folder):
@@ -45,6 +46,7 @@ class Mirror:
         self.ledger.follow((self.experiment, str(experiment.creation_time)))
         self.known = self.ledger.runs()
         self.sent: dict[str, int] = {}  # points of the runs under way
+        self.doubtful: set[str] = set()
 
     def has(self, run: Run) -> bool:
         return run.id in self.known and self.known[run.id][1] == _version(run)
@@ -61,14 +63,15 @@ class Mirror:
         settings = {
             name: value for name, value in run.settings(cell).items() if not (ongoing and name in cell.recipe.cheap)
         }
-        tags = {"state": run.state, "cause": run.cause[:5000]}
+        tags = {"state": run.state, "cause": run.cause[:5000], "host": run.host}
         if run.state in ("complete", "pruned"):
             scores = run.scores | {"val_h": run.val_h, "seconds": run.seconds}
             metrics += [Metric(name, value, started, 0) for name, value in scores.items()]
             settings |= {"checkpoint": run.choice["checkpoint"], "penalty": run.choice["penalty"]}
         if run.scores:
-            tags["model_uri"] = (artifacts(self.folder, run) / "model").as_uri()
-            for figure in artifacts(self.folder, run).glob("*.png"):
+            model = self.record.model_uri(run)
+            tags["model_uri"] = model if self.record.replica else (self.record.folder / model).as_uri()
+            for figure in artifacts(self.record.folder, run).glob("*.png"):
                 self.client.log_artifact(mlflow_id, str(figure))
         if had == _version(run):
             settings, tags = {}, {}
@@ -86,10 +89,18 @@ class Mirror:
         self.known[run.id] = mlflow_id, _version(run)
         self.ledger.note(run.id, *self.known[run.id])
 
+    def drop_doubles(self) -> None:
+        """A call that timed out can still make its run, after a retry has made another."""
+        for run_id in self.doubtful & self.known.keys():
+            for double in set(self._copies(run_id)) - {self.known[run_id][0]}:
+                self.client.delete_run(double)
+
+    def _copies(self, run_id: str) -> list[str]:
+        return [found.info.run_id for found in self.client.search_runs([self.experiment], f"tags.run = '{run_id}'")]
+
     def _find_or_create(self, run: Run, new: bool) -> str:
-        query = f"tags.run = '{run.id}'"
-        if not new and (found := self.client.search_runs([self.experiment], query, max_results=1)):
-            return str(found[0].info.run_id)
+        if not new and (found := self._copies(run.id)):
+            return found[0]
         cell = self.cells[run.cell]
         tags = {name: getattr(cell, name) for name in ("dataset", "semantics", "ratio", "method", "revision")}
         tags |= {"device": cell.device, "precision": cell.precision, "run": run.id, "trial": run.trial}
@@ -97,7 +108,11 @@ class Mirror:
         tags |= {f"hash.{name}": value for name, value in self.manifest.data[cell.dataset]["hashes"].items()}
         name = f"{cell} trial {run.trial}" + ("" if run.seed is None else f" seed {run.seed}")
         texts = {key: str(value) for key, value in tags.items()}
-        return str(self.client.create_run(self.experiment, int(run.started * 1000), texts, name).info.run_id)
+        try:
+            return str(self.client.create_run(self.experiment, int(run.started * 1000), texts, name).info.run_id)
+        except Exception:
+            self.doubtful.add(run.id)
+            raise
 
 
 def _version(run: Run) -> str:

@@ -22,4 +22,5 @@ class Options:
         "Of matrix products. `auto` takes bfloat16 if the hardware has it", default="auto"
     )
     threads: int = setting("Threads for each worker", 1, 1024, default=1)
-    workers: int = setting("Runs at a time; 0 fills the cores, with at most 4 for each GPU", 0, 1024, default=0)
+    workers: int = setting("Runs at a time; 0 fills the cores or the GPUs", 0, 1024, default=0)
+    runs_per_gpu: int = setting("Most runs that share one GPU", 1, 100, default=4)

@@ -10,6 +10,7 @@ from zerodiff_sweep.progress import CellProgress, run_seconds
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Run
 from zerodiff_sweep.search import suggest
+from zerodiff_sweep.site import Capacity
 
 ATTEMPTS = 4  # at a run that crashes, by one driver
 
@@ -20,11 +21,14 @@ class Planner:
         cells: Sequence[CellProgress],
         record: Record,
         options: Options,
+        capacity: Capacity,
         deadline: float,
         on_change: Callable[[Run], None],
     ) -> None:
         self.cells = {progress.cell.id: progress for progress in cells}
         self.record, self.options, self.deadline, self.on_change = record, options, deadline, on_change
+        self.capacity = capacity
+        self.sharers = dict.fromkeys(self.cells, capacity.sharers)
         self.trials = {
             name: deque(n for n in range(progress.cell.trials) if not progress.is_finished(n, None))
             for name, progress in self.cells.items()
@@ -45,6 +49,7 @@ class Planner:
         """The next run, already in the record. None if all that is left has to wait."""
         run = self.retries.popleft().again() if self.retries else self._next_trial() or self._next_confirmation()
         if run:
+            run.sharers = self.sharers[run.cell]
             self.running[run.cell] += 1
             self._store(run)
         return run
@@ -52,6 +57,7 @@ class Planner:
     def report(self, run: Run, update: dict[str, Any]) -> bool:
         """Take in what a worker sent, and say whether the attempt is over."""
         run.points += update.pop("points")
+        cramped = update.pop("out_of_memory", False) and run.sharers > 1
         vars(run).update(update)
         at_rung = run.state == "running" and "fold_means" in update
         if at_rung and self.options.prune and self.cells[run.cell].trails(run):
@@ -62,7 +68,10 @@ class Planner:
         self.running[run.cell] -= 1
         self.busy_seconds += run.seconds - run.waited_seconds
         if run.state == "failed":
-            self.crashes[run.id] += 1
+            if cramped:  # the cell's later runs would fail the same way
+                self.sharers[run.cell] = min(self.sharers[run.cell], run.sharers // 2)
+            else:
+                self.crashes[run.id] += 1
             if self.crashes[run.id] < ATTEMPTS:
                 run.state = "running"
                 self.retries.append(run)
@@ -117,4 +126,4 @@ class Planner:
         seeds = [seed for _, seed in run_seconds(cells)]
         trial = self.options.folds * max(cell.fold_seconds.value for cell in cells)
         work = sum(seed * cell.cell.seeds for cell, seed in zip(cells, seeds, strict=True))
-        return trial + work / self.options.workers + max(seeds)
+        return trial + work / self.capacity.workers + max(seeds)

@@ -3,11 +3,14 @@
 import itertools
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from zerodiff_core.cache import Cache
+from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds
 from zerodiff_core.errors import Diverged
+from zerodiff_core.hardware import Hardware
 from zerodiff_core.protocol import evaluate
 from zerodiff_core.runtime import Runtime
 from zerodiff_core.task import Task
@@ -36,7 +39,7 @@ def preview(request: Request, record: Record) -> Table:
         done = f"{progress.searched}/{cell.trials}", f"{len(progress.results)}/{cell.seeds}"
         rows.append([*cell.columns, *done, str(trials + seeds), duration(seconds)])
         total, runs = total + seconds, runs + trials + seeds
-    hardware, workers = request.hardware, request.options.workers
+    hardware, workers = request.site.hardware, request.site.capacity.workers
     notes += [
         f"{runs} runs to do: about {duration(total / workers)} with {workers} workers on {hardware.device}, "
         f"in {hardware.precision}. A cell's time comes from its finished runs, or else from a few timed steps.",
@@ -51,19 +54,19 @@ def _seconds(request: Request, progress: CellProgress) -> float:
     if progress.winner:
         [(trial, seed)] = run_seconds([progress])
         return trials * trial + seeds * seed
-    shared, own = _rehearse(request, progress.cell)
+    data, hardware = request.datasets[progress.cell.dataset], request.site.hardware
+    shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
     later = (own + shared * (1 - FOUND * options.reuse)) * max(1, options.folds * (FOLDS_RUN if options.prune else 1))
     return (shared + own) * (options.folds + FULL_FIT * seeds) + later * (trials - 1)
 
 
-def _rehearse(request: Request, cell: Cell) -> tuple[float, float]:
+def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tuple[float, float]:
     """Projected seconds of one fold: of the stages before the last, and of the last with its evaluations."""
-    data = request.datasets[cell.dataset]
-    fold = class_folds(data, cell.ratio, request.options.folds)[0]
+    fold = class_folds(data, cell.ratio, folds)[0]
     with tempfile.TemporaryDirectory() as folder:
-        runtime = Runtime(request.hardware, Cache(Path(folder)), step_limit=REHEARSED_STEPS)
+        runtime = Runtime(hardware, Cache(Path(folder)), step_limit=REHEARSED_STEPS)
         start = time.perf_counter()
-        checkpoints = evaluate(data, fold, Task.of(data, fold, request.hardware.device), cell.recipe, runtime)
+        checkpoints = evaluate(data, fold, Task.of(data, fold, hardware.device), cell.recipe, runtime)
         try:
             ends = [time.perf_counter() - start + runtime.skipped_seconds for _ in itertools.islice(checkpoints, 2)]
         except Diverged:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +12,56 @@ from filelock import FileLock, Timeout
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import write_json
 from zerodiff_sweep.manifest import Manifest
+from zerodiff_sweep.remote.bucket import Bucket
+from zerodiff_sweep.remote.replica import MANIFEST, Replica
 from zerodiff_sweep.run import Cell, Run
 
 
 class Record:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, artifacts_uri: str | None = None) -> None:
+        """A folder remembers its place in S3, and its job on a cluster."""
         self.folder = folder.expanduser().resolve()
-        self._manifest = self.folder / "sweep.json"
+        self._manifest, self._remote = self.folder / MANIFEST, self.folder / "remote.json"
         self._lock = FileLock(self.folder / "driver.lock")
+        self.remote: dict[str, Any] = _read(self._remote) if self._remote.exists() else {}
+        if artifacts_uri and "artifacts" not in self.remote:
+            self.remote = {"artifacts": str(Bucket.at(artifacts_uri)), "name": self.folder.name}
+        self.bucket = Bucket.at(self.remote["artifacts"]) if self.remote else None
+        self.replica = self.bucket and Replica(self.folder, self.bucket / "sweeps" / self.remote["name"])
 
     @property
     def exists(self) -> bool:
         return self._manifest.exists()
 
     def manifest(self) -> Manifest:
+        if not self.exists and "job" in self.remote:
+            raise InputError(f"the job for {self.folder} has stored nothing yet: see `zerodiff logs`")
         if not self.exists:
             raise InputError(f"{self.folder} holds no sweep: it has no sweep.json")
         return Manifest.parse(_read(self._manifest))
 
     def save_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, dataclasses.asdict(manifest))
+        if self.replica:
+            self.replica.send(self._manifest)
+
+    def remember(self, **facts: Any) -> None:
+        self.remote |= facts
+        write_json(self._remote, self.remote)
+
+    def refresh(self) -> None:
+        """Fetch what a driver elsewhere has put in S3."""
+        if self.replica and not self.driven_here:
+            self.replica.bucket.check(write=False)
+            self.check_folder()
+            if self.replica.check_identity():
+                self.remember()
+                self.replica.pull()
+
+    def model_uri(self, run: Run) -> str:
+        """In S3 if the sweep is there, and otherwise a path in the folder."""
+        path = (artifacts(Path(), run) / "model").as_posix()
+        return f"{self.replica.bucket}/{path}" if self.replica else path
 
     def runs(self, cell: Cell) -> Iterator[Run]:
         for path in (self.folder / "record" / cell.id).glob("trial-*.json"):
@@ -41,27 +71,42 @@ class Record:
         return Run(**_read(self.folder / "record" / f"{run_id}.json"))
 
     def save(self, run: Run) -> None:
-        write_json(self.folder / "record" / f"{run.id}.json", vars(run), indent=None)
+        write_json(path := self.folder / "record" / f"{run.id}.json", vars(run), indent=None)
+        if self.replica:
+            made = artifacts(self.folder, run).rglob("[!.]*.*") if run.scores else ()
+            self.replica.send(*made, path)
+
+    def check_folder(self) -> None:
+        if self.folder.is_file():
+            raise InputError(f"{self.folder} is a file, and --out takes a folder")
+        strays = [path.name for path in self.folder.glob("[!.]*") if path.name != "driver.lock"]
+        if strays and not self.exists and not self._remote.exists():
+            raise InputError(f"{self.folder} holds other files, such as {strays[0]}: give --out a new or empty folder")
 
     @contextmanager
     def driving(self) -> Iterator[None]:
         """Keep out a second driver. The lock dies with its process."""
-        if self.folder.is_file():
-            raise InputError(f"{self.folder} is a file, and --out takes a folder")
-        strays = [path.name for path in self.folder.glob("[!.]*") if path.name != "driver.lock"]
-        if strays and not self.exists:
-            raise InputError(f"{self.folder} holds other files, such as {strays[0]}: give --out a new or empty folder")
+        self.check_folder()
         try:
             self._lock.acquire(timeout=1)  # long enough for a look by `status`
         except Timeout:
             raise InputError(f"another driver is running the sweep in {self.folder}: see `zerodiff status`") from None
-        try:
+        with ExitStack() as stack:
+            stack.callback(self._lock.release)
+            if self.replica:
+                self.replica.check_identity()
+                self.remember()
+                stack.enter_context(self.replica.driving())
             yield
-        finally:
-            self._lock.release()
 
     @property
     def driven(self) -> bool:
+        return self.driven_here or bool(self.replica and self.replica.lease.held)
+
+    @property
+    def driven_here(self) -> bool:
+        if not Path(self._lock.lock_file).exists():
+            return False
         try:
             with self._lock.acquire(timeout=0):
                 return False

@@ -3,7 +3,6 @@
 import json
 import statistics
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -13,12 +12,13 @@ from zerodiff_core.files import write_whole
 from zerodiff_sweep.ledger import Ledger
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.progress import CellProgress
-from zerodiff_sweep.record import Record, artifacts
+from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Run
 from zerodiff_sweep.search import write_journal
 from zerodiff_sweep.shipped import TEMPLATES
 from zerodiff_sweep.status import fault_lines
 from zerodiff_sweep.tables import Table, as_csv
+from zerodiff_sweep.tracking import catch_up
 
 SHOWN = {"t1": "T1", "u": "U", "s": "S", "h": "H", "ausuc": "AUSUC", "oracle_h": "oracle H"}
 CELL = ["dataset", "ratio", "method"]
@@ -28,13 +28,19 @@ RESULTS += [*ORIGIN, "features_hash", "splits_hash", "model"]
 TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
 
 
+def rebuild(record: Record) -> Table:
+    manifest = record.manifest()
+    cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
+    catch_up(record, manifest, cells)
+    return write_report(record, manifest, cells)
+
+
 def write_report(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) -> Table:
     current = [progress for progress in cells if progress.cell.current]
     superseded = [progress for progress in cells if not progress.cell.current]
-    mlflow_ids = {run: mlflow_id for run, (mlflow_id, _) in Ledger(record.folder).runs().items()}
-    _write_rows(record.folder, manifest, current, mlflow_ids)
+    _write_rows(record, "", manifest, current)
     if superseded:
-        _write_rows(record.folder / "superseded", manifest, superseded, mlflow_ids)
+        _write_rows(record, "superseded", manifest, superseded)
     table = results_table(manifest, current)
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True)
     write_whole(record.folder / "table.md", table.markdown())
@@ -83,14 +89,17 @@ def _notes(manifest: Manifest, cells: Sequence[CellProgress]) -> list[str]:
     return notes + fault_lines(cells)
 
 
-def _write_rows(folder: Path, manifest: Manifest, cells: Sequence[CellProgress], mlflow_ids: dict[str, str]) -> None:
+def _write_rows(record: Record, place: str, manifest: Manifest, cells: Sequence[CellProgress]) -> None:
+    folder = record.folder / place
+    mlflow_ids = {run: mlflow_id for run, (mlflow_id, _) in Ledger(record.folder).runs().items()}
+
     def row(progress: CellProgress, run: Run) -> dict[str, Any]:
         hashes = {f"{name}_hash": value for name, value in manifest.data[progress.cell.dataset]["hashes"].items()}
         derived = {
             "run_id": mlflow_ids.get(run.id),
             "settings": json.dumps(run.settings(progress.cell)),
             "folds": len(run.fold_means),
-            "model": str(artifacts(Path(), run) / "model"),
+            "model": record.model_uri(run),
         }
         choice = run.choice if run.state in ("complete", "pruned") else {}
         return vars(progress.cell) | vars(run) | choice | run.scores | hashes | derived

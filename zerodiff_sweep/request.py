@@ -1,41 +1,33 @@
 """Turns a spec into data in memory, hardware and cells. All bad input is found here, before any work."""
 
-from dataclasses import dataclass, replace
+import os
+from dataclasses import dataclass
 
-import joblib
-import torch
-
-from zerodiff_core.data import load_data
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, outer_split
 from zerodiff_core.errors import InputError
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.keys import digest
 from zerodiff_core.protocol import VERSION
 from zerodiff_core.runtime import VERSIONS
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.options import Options
+from zerodiff_sweep.remote.bucket import Bucket
+from zerodiff_sweep.remote.data import open_data
 from zerodiff_sweep.run import Cell
+from zerodiff_sweep.site import Site
 from zerodiff_sweep.spec import Spec
-
-WORKERS_A_GPU = 4
 
 
 @dataclass(frozen=True)
 class Request:
     manifest: Manifest
     datasets: dict[str, Dataset]
-    hardware: Hardware
-    options: Options  # with the number of workers filled in
+    site: Site
+    options: Options
 
     @classmethod
-    def of(cls, spec: Spec) -> "Request":
-        options, datasets = spec.options, _load_all(spec)
-        hardware = Hardware.choose(options.device, options.precision, options.threads)
-        workers = max(1, cores() // options.threads)
-        if hardware.device == "cuda":
-            workers = min(workers, WORKERS_A_GPU * torch.cuda.device_count())
-        options = replace(options, workers=options.workers or workers)
+    def of(cls, spec: Spec, datasets: dict[str, Dataset], site: Site) -> "Request":
+        options, hardware = spec.options, site.hardware
         cells = []
         for label, variant in spec.variants.items():
             where = hardware.device, hardware.precision
@@ -48,27 +40,23 @@ class Request:
                 ]
         described = {name: _described(data, spec) for name, data in datasets.items()}
         protocol = {"version": VERSION, "folds": options.folds, "outer_split": options.outer_split}
-        return cls(Manifest(spec.title, protocol, described, cells, options.workers), datasets, hardware, options)
-
-    @property
-    def resources(self) -> dict[str, float]:
-        """Of one worker."""
-        if self.hardware.device != "cuda":
-            return {"cpu": self.options.threads}
-        a_card = -(-self.options.workers // torch.cuda.device_count())
-        return {"cpu": self.options.threads, "gpu": 10_000 // a_card / 10_000}  # Ray counts in ten-thousandths
+        return cls(Manifest(spec.title, protocol, described, cells, site.capacity.workers), datasets, site, options)
 
 
-def cores() -> int:
-    return int(joblib.cpu_count(only_physical_cores=True))
+def find_site(options: Options, artifacts: Bucket | None) -> Site:
+    if os.environ.get("RAY_ADDRESS", "") in ("", "local"):
+        return Site(options)
+    from zerodiff_sweep.remote.cluster import Cluster  # imports Ray, which a local site has to set up first
+
+    return Cluster(options, artifacts)
 
 
-def _load_all(spec: Spec) -> dict[str, Dataset]:
+def load_all(spec: Spec) -> dict[str, Dataset]:
     datasets: dict[str, Dataset] = {}
     faults: list[str] = []
     for reference in spec.data:
         try:
-            data = load_data(reference)
+            data = open_data(reference)
             if spec.options.outer_split:
                 data = outer_split(data, spec.options.outer_split)
             if datasets.setdefault(data.id, data).hashes != data.hashes:

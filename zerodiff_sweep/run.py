@@ -64,6 +64,8 @@ class Run:
     waited_seconds: float = 0  # for a stage that another run was computing
     peak_mb: float = 0
     threads: int = 0
+    host: str = ""
+    sharers: int = 0  # its share of a GPU is one over this; 0 if it has none
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     points: list[list[Any]] = field(default_factory=list)  # of its curves: [name, step, value]
 
@@ -90,6 +92,10 @@ class Run:
         """A new attempt, under the same id."""
         choice = {} if self.seed is None else self.choice
         return Run(self.cell, self.trial, self.seed, self.params, started=self.started, choice=choice)
+
+    def orphaned(self) -> "Run":
+        """As it stands when its driver is gone."""
+        return replace(self, state="interrupted") if self.state == "running" else self
 
     def slim(self) -> "Run":
         """Without what only the record needs, so that memory does not grow with the curves."""

@@ -44,6 +44,14 @@ class Spec:
     ratios: list[float]
     options: Options
 
+    def save(self, path: Path) -> None:
+        methods = {
+            label: {"method": each.method, "preset": each.preset, "set": each.fixed, "space": each.space}
+            for label, each in self.variants.items()
+        }
+        written = {"title": self.title, "data": self.data, "methods": methods, "ratios": self.ratios}
+        path.write_bytes(yaml.safe_dump(written | vars(self.options), sort_keys=False, encoding="utf-8"))
+
 
 def load_spec(study: str, given: Mapping[str, Any]) -> Spec:
     """`study` is a built-in name or a file. `given` has a spec's keys, and wins over the file."""

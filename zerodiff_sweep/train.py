@@ -17,7 +17,7 @@ def train(request: Request, seed: int, folder: Path) -> None:
     [cell] = request.manifest.cells
     if folder.is_file() or (folder / "metrics.json").exists():
         raise InputError(f"{folder} already holds a result or is a file: give --out a new folder")
-    data, hardware = request.datasets[cell.dataset], request.hardware
+    data, hardware = request.datasets[cell.dataset], request.site.hardware
     runtime = Runtime(hardware, Cache(folder / ".stages"))  # kept until the end, so that the same command resumes
     folds = class_folds(data, cell.ratio, request.options.folds, seed)
     for count, choice in enumerate(validate(data, folds, cell.recipe, runtime), start=1):

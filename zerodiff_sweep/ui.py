@@ -24,7 +24,7 @@ def serve(folder: Path, port: int) -> None:
     if _server(folder):
         return print(how_to_open(folder))
     if Ledger(folder).experiment() is None:
-        raise InputError(f"MLflow has nothing of {folder} yet. Run the sweep's command, which sends what it lacks")
+        raise InputError(f"MLflow has nothing of {folder} yet: try again in a moment")
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:

@@ -4,27 +4,33 @@ import dataclasses
 import errno
 import os
 import resource
+import socket
 import sys
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from zerodiff_core.cache import Cache
 from zerodiff_core.choice import Choice
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.errors import Diverged
-from zerodiff_core.files import write_json
+from zerodiff_core.files import as_json
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.protocol import confirm, validate
 from zerodiff_core.runtime import Runtime
-from zerodiff_sweep.figures import save_seen_unseen
+from zerodiff_sweep.figures import seen_unseen_png
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.record import artifacts
+from zerodiff_sweep.remote.bucket import Bucket
+from zerodiff_sweep.remote.cache import SharedCache
 from zerodiff_sweep.run import Cell, Run
+from zerodiff_sweep.site import Link
 
 Send = Callable[[dict[str, Any]], None]
 CURVE_SECONDS = 15  # between reports that only carry curves
@@ -51,6 +57,7 @@ class Reporter:
             "seconds": self.sent - self.start,
             "waited_seconds": self.runtime.waited_seconds,
             "peak_mb": peak,
+            "host": socket.gethostname(),
             "threads": self.runtime.hardware.threads,
             "costs": {stage: vars(cost) for stage, cost in self.runtime.costs.items()},
         }
@@ -66,22 +73,31 @@ class Workshop:
     datasets: dict[str, Dataset]
     options: Options
     hardware: Hardware
-    cache: Cache
-    folder: Path
-    home: str = field(default_factory=lambda: str(Path.home()))
+    folder: Path  # on the driver's machine
+    link: Link
+    cache_folder: Path  # on each machine, so it may start with ~
+    cache_bucket: Bucket | None
 
     def attempt(self, run: Run, send: Send) -> None:
         """A failure is reported and not raised, which keeps the worker's process for the next run."""
-        os.environ["HOME"] = self.home  # Ray was started with another
-        reporter = Reporter(send, self.hardware, self.cache, "" if self.options.reuse else self.sweep_id + run.id)
+        if self.link.home:
+            os.environ["HOME"] = self.link.home
+        reporter = Reporter(send, self.hardware, self.cache(), "" if self.options.reuse else self.sweep_id + run.id)
         try:
-            (self.search if run.seed is None else self.confirm)(run, reporter)
+            with self.hardware.sharing_card(run.sharers):
+                (self.search if run.seed is None else self.confirm)(run, reporter)
         except Diverged as error:
             reporter.send(state="diverged", cause=str(error))
         except Exception as error:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 return send({"errno": error.errno})  # no fault of this run's: the sweep stops
-            reporter.send(state="failed", cause=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+            cause = f"{type(error).__name__}: {error}"
+            cramped = isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in cause
+            reporter.send(state="failed", cause=cause, traceback=traceback.format_exc(), out_of_memory=cramped)
+
+    def cache(self) -> Cache:
+        own = self.cache_folder.expanduser(), self.options.cache_gb * 1e9
+        return SharedCache(*own, bucket=self.cache_bucket, claim=self.link.claim) if self.cache_bucket else Cache(*own)
 
     def search(self, run: Run, reporter: Reporter) -> None:
         cell = self.cells[run.cell]
@@ -103,8 +119,9 @@ class Workshop:
         data, choice = self.datasets[cell.dataset], Choice(**run.choice)
         split = final_split(data, cell.ratio, run.seed)
         result = confirm(data, split, cell.recipe.fixing(run.params), choice, reporter.runtime)
-        folder = artifacts(self.folder, run)
-        result.predictor.save(folder / "model")
-        write_json(folder / "kept_rows.json", split.train.tolist(), indent=None)
-        save_seen_unseen(folder / "seen_unseen.png", result.accuracy, result.scores)
+        files = {f"model/{name}": content for name, content in result.predictor.files().items()}
+        files["kept_rows.json"] = as_json(split.train.tolist(), indent=None)
+        files["seen_unseen.png"] = seen_unseen_png(result.accuracy, result.scores)
+        for name, content in files.items():
+            self.link.write(artifacts(self.folder, run) / name, content)
         reporter.send(state="complete", scores=result.scores)

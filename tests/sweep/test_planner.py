@@ -20,16 +20,19 @@ from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Cell, Run
 from zerodiff_sweep.search import suggest
+from zerodiff_sweep.site import Capacity
 
 
 def cell(ratio=1.0, trials=4, seeds=2):
     return Cell("toy", "att", ratio, "zerodiff", "r1", toys.recipe(), "cpu", "float32", trials, seeds)
 
 
-def planner_of(folder, *cells, deadline=math.inf, **options):
+def planner_of(folder, *cells, deadline=math.inf, workers=2, sharers=0, **options):
     record = Record(folder)
     progress = [CellProgress(each, record.runs(each)) for each in cells]
-    return Planner(progress, record, Options(**{"workers": 2, "folds": 2} | options), deadline, lambda run: None)
+    return Planner(
+        progress, record, Options(folds=2, **options), Capacity(workers, sharers, 1), deadline, lambda run: None
+    )
 
 
 def update(*means, state="complete", seconds=1):
@@ -82,6 +85,14 @@ def test_a_crash_is_retried_a_bounded_number_of_times(tmp_path):
         attempts.append((run.id, run.params, run.started))
         planner.report(run, {"state": "failed", "cause": "boom", "points": []})
     assert attempts == [attempts[0]] * ATTEMPTS and planner.done
+
+
+def test_a_run_out_of_gpu_memory_gets_a_larger_share_until_it_has_the_card(tmp_path):
+    planner, shares = planner_of(tmp_path, cell(trials=2), workers=1, sharers=7), []
+    while run := planner.start():
+        shares.append(run.sharers)
+        planner.report(run, {"state": "failed", "out_of_memory": True, "points": []})
+    assert shares == [7, 3] + [1] * 2 * ATTEMPTS
 
 
 def test_the_search_ends_in_time_for_the_confirmations(tmp_path, monkeypatch):
@@ -145,18 +156,21 @@ def test_the_sampler_learns_to_avoid_divergence():
     assert diverged("tpe") < 0.6 * diverged("random")
 
 
-@pytest.mark.parametrize("method", ["create_run", "log_batch", "set_terminated"])
-def test_a_call_whose_answer_is_lost_makes_no_second_run_or_point(tmp_path, monkeypatch, method):
+@pytest.mark.parametrize(
+    ("method", "late"), [("create_run", False), ("create_run", True), ("log_batch", False), ("set_terminated", False)]
+)
+def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatch, method, late):
     from zerodiff_sweep.mirror import MlflowClient
 
     real, lost = getattr(MlflowClient, method), []
 
     def flaky(*arguments, **options):
-        answer = real(*arguments, **options)
-        if not lost:
-            lost.append(answer)
-            raise TimeoutError
-        return answer
+        if lost:
+            return real(*arguments, **options)
+        lost.append(lambda: real(*arguments, **options))
+        if not late:
+            lost[0]()
+        raise TimeoutError
 
     monkeypatch.setattr(MlflowClient, method, flaky)
     record = Record(tmp_path)
@@ -165,7 +179,10 @@ def test_a_call_whose_answer_is_lost_makes_no_second_run_or_point(tmp_path, monk
     tracker = tracking.Tracker(record, Manifest("title", {}, {"toy": {"hashes": {}}}, [cell()], 1), [])
     tracker.follow(run)
     wait_for(lambda: not tracker.pending)
-    assert lost and tracker.close() == 0
+    if late:
+        lost[0]()
+    tracker.close()
+    assert lost and not tracker.pending
     client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
     [copy] = client.search_runs(["1"])
     assert copy.info.status == "FINISHED" and len(client.get_metric_history(copy.info.run_id, "loss")) == 2

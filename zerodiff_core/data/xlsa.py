@@ -44,7 +44,7 @@ def read_xlsa(folder: Path, semantics_name: str) -> Dataset:
     if reader.faults or labels is None or features is None or semantics is None:
         raise InputError(*reader.faults)
     return Dataset(
-        folder.resolve().name if folder.name == ".." else folder.name,
+        folder.name,
         semantics_name,
         features,
         labels,

@@ -1,0 +1,23 @@
+import urllib.request
+
+import pytest
+from moto.server import ThreadedMotoServer
+
+from zerodiff_sweep.remote import bucket
+
+
+@pytest.fixture
+def aws(monkeypatch, tmp_path):
+    """moto on loopback in AWS's place, with a bucket called `lab`."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    keys = {"AWS_ACCESS_KEY_ID": "someone", "AWS_SECRET_ACCESS_KEY": "not-for-logs", "AWS_DEFAULT_REGION": "us-east-1"}
+    for name, value in (keys | {"AWS_ENDPOINT_URL": endpoint, "XDG_CACHE_HOME": str(tmp_path / "xdg")}).items():
+        monkeypatch.setenv(name, value)
+    bucket._client.cache_clear()
+    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/moto-api/reset", method="POST"))
+    bucket._client().create_bucket(Bucket="lab")
+    yield server
+    server.stop()
+    bucket._client.cache_clear()

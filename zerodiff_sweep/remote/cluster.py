@@ -1,0 +1,117 @@
+"""The running Ray cluster that `RAY_ADDRESS` names."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ray
+import yaml
+from ray.exceptions import GetTimeoutError
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.hardware import Hardware
+from zerodiff_sweep.options import Options
+from zerodiff_sweep.remote.bucket import Bucket
+from zerodiff_sweep.remote.head import Head
+from zerodiff_sweep.shipped import PACKAGES
+from zerodiff_sweep.site import Capacity, Link, Node, Site
+from zerodiff_sweep.tables import console
+
+T = TypeVar("T")
+WORKER_MINUTES = 30  # for a first worker to start and install
+
+
+class Cluster(Site):
+    def __init__(self, options: Options, bucket: Bucket | None) -> None:
+        address = os.environ["RAY_ADDRESS"]
+        if "://" in address:
+            raise InputError(
+                "RAY_ADDRESS must be `auto` or HOST:PORT, on one of the cluster's nodes: else use --cluster"
+            )
+        try:
+            code = {"py_modules": [str(package) for package in PACKAGES]}
+            ray.init(
+                address, runtime_env=code, logging_level=logging.CRITICAL, log_to_driver=False, ignore_reinit_error=True
+            )
+        except ConnectionError as error:
+            raise InputError(f"RAY_ADDRESS is {address}, but no Ray answers there: {error}") from None
+        self.capacity = Capacity.of(_all_nodes(), options)
+        self.hardware = self.call(partial(_look, options, bucket))
+        if self.capacity.sharers and self.hardware.device != "cuda":
+            console.print("The workers declare GPUs, but their PyTorch finds none, so runs compute on the CPU.")
+
+    def call(self, function: Callable[[], T]) -> T:
+        wanted = self.capacity.resources(self.capacity.sharers)
+        task = ray.remote(_answer).options(num_cpus=wanted["CPU"], num_gpus=wanted["GPU"]).remote(function)
+        try:
+            if not ray.wait([task], timeout=20)[0]:
+                console.print("Waiting for a worker. A new node takes some minutes to start.")
+            answer: T | InputError = ray.get(task, timeout=60 * WORKER_MINUTES)
+        except GetTimeoutError:
+            raise _no_worker() from None
+        if isinstance(answer, InputError):
+            raise InputError(*(f"on a worker: {fault}" for fault in answer.args))
+        return answer
+
+    @contextmanager
+    def ray(self, data_bytes: int) -> Iterator[Link]:
+        head = Head()
+        yield Link(head.write, head.claim)
+
+
+def possible_nodes(config: dict[str, Any], joined: list[Node]) -> list[Node] | None:
+    """The workers that the autoscaler of this cluster file may start. None until that can be known.
+
+    A lab's machines declare nothing before they join, so the missing ones count as the first that has.
+    """
+    nodes: list[Node] = []
+    for kind in config["available_node_types"].values():
+        if not (count := min(kind.get("max_workers", 0), config["max_workers"])):
+            continue
+        if kind["resources"]:
+            nodes += [_node(kind["resources"])] * count
+        elif joined:
+            nodes += joined + joined[:1] * (count - len(joined))
+        else:
+            return None
+    return sorted(nodes, key=lambda node: (node.gpus, node.cpus), reverse=True)[: config["max_workers"]]
+
+
+def _all_nodes() -> list[Node]:
+    launched = Path("~/ray_bootstrap_config.yaml").expanduser()  # `ray up` leaves the cluster's file on its head
+    config = launched.exists() and yaml.safe_load(launched.read_bytes())
+    deadline = time.monotonic() + 60 * WORKER_MINUTES
+    while time.monotonic() < deadline:
+        joined = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
+        if (nodes := possible_nodes(config, joined) if config else []) is not None:
+            return nodes or joined
+        time.sleep(1)
+    raise _no_worker()
+
+
+def _node(resources: dict[str, float]) -> Node:
+    return Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
+
+
+def _no_worker() -> InputError:
+    return InputError(
+        f"no worker came in {WORKER_MINUTES} minutes. `ray monitor CLUSTER_FILE` shows why, such as a quota"
+    )
+
+
+def _look(options: Options, bucket: Bucket | None) -> Hardware:
+    if bucket:
+        bucket.check()
+    return Hardware.choose(options.device, options.precision, options.threads)
+
+
+def _answer(function: Callable[[], T]) -> T | InputError:
+    try:
+        return function()
+    except InputError as error:
+        return error

@@ -1,0 +1,93 @@
+"""`--cluster`: a sweep as a Ray job on the head of a `ray up` cluster, reached over the launcher's own SSH."""
+
+import os
+import shlex
+import tempfile
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.keys import digest
+from zerodiff_sweep.record import Record
+from zerodiff_sweep.remote.data import share_data
+from zerodiff_sweep.shipped import copy_program
+from zerodiff_sweep.spec import Spec
+
+HOME = "~/.zerodiff"  # on a node: see infra/node.sh
+
+
+def artifacts_of(cluster: Path) -> str | None:
+    try:
+        return yaml.safe_load(cluster.read_bytes())["provider"].get("artifacts")
+    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{cluster} is not a Ray cluster file ({error})") from None
+
+
+@dataclass(frozen=True)
+class Job:
+    cluster: str  # the cluster's file
+    name: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Job":
+        if "job" not in record.remote:
+            raise InputError(f"{record.folder} holds no sweep that was started with --cluster")
+        return cls(**record.remote["job"])
+
+    def start(self, program: Path, arguments: list[str]) -> None:
+        folder = f"{HOME}/jobs/{self.name}"
+        self.launcher(lambda sdk: sdk.rsync(self.cluster, source=f"{program}/", target=folder, down=False))
+        script = f"cd {folder} && exec {HOME}/venv/bin/python -u -m zerodiff_sweep {shlex.join(arguments)}"
+        self._ray(f"submit --no-wait --submission-id {self.name} -- bash -c {shlex.quote(script)} >/dev/null")
+
+    def follow(self) -> bool:
+        """Print the log until the job ends, and say whether it succeeded."""
+        self._ray(f"logs --follow {self.name}")
+        return b"succeeded" in self._ray(f"status {self.name}", with_output=True)
+
+    def stop(self) -> None:
+        self._ray(f"stop {self.name}")
+
+    def _ray(self, words: str, **options: bool) -> Any:
+        command = f"{HOME}/node.sh ray job {words}"
+        return self.launcher(lambda sdk: sdk.run_on_cluster(self.cluster, cmd=command, **options))
+
+    def launcher(self, call: Callable[[Any], Any]) -> Any:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        from ray.autoscaler import sdk
+
+        sdk.configure_logging(log_style="pretty", verbosity=0)
+        try:
+            return call(sdk)
+        except Exception as error:  # the launcher raises whatever its provider and SSH do
+            raise OSError(
+                f"cannot reach the cluster ({error}). Has `ray up {shlex.quote(self.cluster)}` run?"
+            ) from None
+
+
+def submit(cluster: Path, spec: Spec, record: Record, dry_run: bool) -> Job:
+    """The head gets this copy of the program, so the cluster needs no update when the code changes."""
+    assert record.bucket and record.replica
+    record.check_folder()
+    if not record.replica.check_identity() and record.exists:
+        with record.driving():  # a sweep that began here moves to S3
+            pass
+    if not dry_run:
+        record.replica.lease.wait()
+    job = Job(str(cluster.resolve()), f"zerodiff-{uuid.uuid4().hex[:8]}")
+    # The head's folder is new to each place in S3, and has the name that the sweep has there.
+    out = f"{HOME}/runs/{digest(str(record.bucket))}/{record.remote['name']}"
+    with tempfile.TemporaryDirectory() as folder:
+        copy_program(Path(folder))
+        shared = [share_data(reference, record.bucket / "data") for reference in spec.data]
+        replace(spec, data=shared).save(Path(folder, "study.yaml"))
+        flags = ["--artifacts", str(record.bucket), "--out", out, *["--dry-run"] * dry_run]
+        job.start(Path(folder), ["sweep", "study.yaml", *flags])
+    if not dry_run:
+        record.remember(job=vars(job))
+    return job
