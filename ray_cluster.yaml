@@ -41,5 +41,10 @@ setup_commands:
   - for try in 1 2 3 4 5 6; do sudo apt-get update -qq && sudo apt-get install -y -qq python3-venv && break; sleep 20; done
   - ~/.zerodiff/node.sh install
 head_setup_commands: []
-head_start_ray_commands: [~/.zerodiff/node.sh head]
-worker_start_ray_commands: [~/.zerodiff/node.sh worker]
+head_start_ray_commands:
+  - ~/.zerodiff/node.sh ray stop
+  # With no CPUs to offer, the head runs only the driver.
+  - ~/.zerodiff/node.sh ray start --head --port=6379 --num-cpus=0 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ~/.zerodiff/node.sh ray stop
+  - ~/.zerodiff/node.sh ray start --address=$RAY_HEAD_IP:6379

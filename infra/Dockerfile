@@ -8,4 +8,5 @@ WORKDIR /home/zerodiff
 COPY --chown=zerodiff constraints.txt infra/node.sh .zerodiff/
 RUN PIP_NO_CACHE_DIR=1 .zerodiff/node.sh install
 ENTRYPOINT ["/home/zerodiff/.zerodiff/node.sh"]
-CMD ["worker", "--block"]
+# Give it RAY_HEAD_IP, RAY_AUTH_TOKEN, and the variables of client.env.
+CMD ["sh", "-c", "ray start --address=$RAY_HEAD_IP:6379 --block"]

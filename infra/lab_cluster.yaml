@@ -18,9 +18,14 @@ file_mounts:
   ~/.zerodiff/node.sh: infra/node.sh
   ~/.zerodiff/client.env: infra/state/client.env  # written by infra/services.py
 setup_commands: [~/.zerodiff/node.sh install]
-# With the default autoscaler, `ray up` succeeds on fixed machines and no worker ever starts.
 head_start_ray_commands:
+  - ~/.zerodiff/node.sh ray stop
+  # With the default autoscaler, `ray up` succeeds on fixed machines and no worker ever starts.
+  # The head runs only the driver.
   - >-
-    RAY_enable_autoscaler_v2=0 ~/.zerodiff/node.sh head
+    RAY_enable_autoscaler_v2=0 ~/.zerodiff/node.sh ray start --head --port=6379 --num-cpus=0 --num-gpus=0
+    --autoscaling-config=~/ray_bootstrap_config.yaml
     --node-ip-address="$(grep -oP '"head_ip": "\K[^"]+' ~/ray_bootstrap_config.yaml)"
-worker_start_ray_commands: [~/.zerodiff/node.sh worker]
+worker_start_ray_commands:
+  - ~/.zerodiff/node.sh ray stop
+  - ~/.zerodiff/node.sh ray start --address=$RAY_HEAD_IP:6379

@@ -14,6 +14,7 @@ import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.error import URLError
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
@@ -71,14 +72,14 @@ class Services(ExitStack):
             for name, process in self.running.items():
                 if process.poll() is not None:
                     sys.exit(f"{name} stopped: see {self.state / name}.log")
-            with suppress(OSError, BotoCoreError, ClientError):
+            with suppress(URLError, ConnectionError, BotoCoreError, ClientError):
                 if ready():
                     return
             time.sleep(0.3)
 
     def postgres(self) -> str:
         """It listens only on a socket in a private folder, which this returns."""
-        programs, data = Path(find("initdb", "postgresql")).parent, self.state / "postgres"
+        programs, data = Path(find("initdb", "postgresql")).resolve().parent, self.state / "postgres"
         if not data.exists():
             subprocess.run(
                 [*NOT_ROOT, programs / "initdb", "-A", "trust", "-E", "UTF8", "-U", "postgres", data],

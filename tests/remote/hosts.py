@@ -79,9 +79,15 @@ class Host:
 
     def kill(self):
         """Its disk goes with it."""
+        ip(f"link del v{self.init.pid}")
         self.init.kill()
         self.process.wait()
 
-    def replace(self):
+    def replace(self, keeping=()):
+        kept = [(name, (self.home / name).read_bytes()) for name in keeping]
         self.kill()
         self.boot()
+        for name, content in kept:
+            (self.home / name).parent.mkdir(exist_ok=True)
+            (self.home / name).write_bytes(content)
+            (self.home / name).chmod(0o700)

@@ -102,7 +102,7 @@ def check_the_services_are_closed(lab, sweep):
 
 
 def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(lab, make_sweep, tmp_path):
-    sweep = make_sweep({"dfg.length": 200}, trials=500, workers=0)
+    sweep = make_sweep({"dfg.length": 100}, trials=500, workers=0)
     sweep.env["MLFLOW_TRACKING_URI"] = lab.secrets["MLFLOW_TRACKING_URI"]
     check_the_services_are_closed(lab, sweep)
     lab.ray("up")
@@ -115,7 +115,7 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     ip(f"addr del {SERVICES}/24 dev lab")
     outage = time.monotonic()
     lab.wait_for_more(2)
-    lab.worker.replace()
+    lab.worker.replace(keeping=[".zerodiff/node.sh", ".zerodiff/client.env", ".ray/auth_token"])  # what `ray up` left
     time.sleep(max(0, outage + OUTAGE_SECONDS - time.monotonic()))
     ip(f"addr add {SERVICES}/24 dev lab")
     lab.wait_for_more(1)
@@ -127,6 +127,7 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     Record(sweep.out).refresh()
     before = sweep.finished()
     assert len(before) >= count - 1  # the last may have been on its way
+    lab.ray("down")
     lab.ray("up")
     sweep.spec["trials"] = trials = len(before) + 2
     assert "Mean per-class accuracy" in sweep.run("--cluster", str(lab.file))
@@ -149,6 +150,6 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     row = sweep.rows("results.csv")[1]
     model = Predictor.load(download_artifacts(sweep.mlflow().get_run(row["run_id"]).data.tags["model_uri"]))
     winner = next(run for run in sweep.records().values() if run["seed"] == 1)
-    recipe = toys.recipe({"dfg.length": 200}).fixing(winner["params"])
+    recipe = toys.recipe({"dfg.length": 100}).fixing(winner["params"])
     local = toys.trial(toys.dataset(), recipe, toys.runtime(tmp_path / "local"), seed=1)[1]
     assert local.scores == winner["scores"] and toys.same_tensors(local.predictor.state, model.state)

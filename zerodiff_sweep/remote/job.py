@@ -1,5 +1,6 @@
 """`--cluster`: a sweep as a Ray job on the head of a `ray up` cluster, reached over the launcher's own SSH."""
 
+import logging
 import os
 import shlex
 import tempfile
@@ -47,27 +48,32 @@ class Job:
 
     def follow(self) -> bool:
         """Print the log until the job ends, and say whether it succeeded."""
-        self._ray(f"logs --follow {self.name}")
-        return b"succeeded" in self._ray(f"status {self.name}", with_output=True)
+        self._ray(f"logs --follow {self.name} || true")
+        status = self._ray(f"status {self.name}", with_output=True)
+        if b"RUNNING" in status:  # SSH has the terminal, so Ctrl-C went to the head
+            raise KeyboardInterrupt
+        return b"succeeded" in status
 
     def stop(self) -> None:
         self._ray(f"stop {self.name}")
 
     def _ray(self, words: str, **options: bool) -> Any:
-        command = f"{HOME}/node.sh ray job {words}"
+        command = f"trap : INT; {HOME}/node.sh ray job {words}"
         return self.launcher(lambda sdk: sdk.run_on_cluster(self.cluster, cmd=command, **options))
 
     def launcher(self, call: Callable[[Any], Any]) -> Any:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         from ray.autoscaler import sdk
+        from ray.autoscaler._private.cli_logger import cli_logger
 
-        sdk.configure_logging(log_style="pretty", verbosity=0)
+        # The launcher has no quiet mode, and repeats a page of hints at every call.
+        cli_logger._print = lambda *_, **__: None  # type: ignore[method-assign]
+        logging.getLogger("ray").setLevel(logging.ERROR)
         try:
             return call(sdk)
         except Exception as error:  # the launcher raises whatever its provider and SSH do
-            raise OSError(
-                f"cannot reach the cluster ({error}). Has `ray up {shlex.quote(self.cluster)}` run?"
-            ) from None
+            cause = str(error).partition("\n")[0].rstrip(":.")
+            raise OSError(f"cannot reach the cluster ({cause}). Is it up? See `ray up {self.cluster}`") from None
 
 
 def submit(cluster: Path, spec: Spec, record: Record, dry_run: bool) -> Job:
