@@ -22,6 +22,14 @@ class Accuracy:
     ausuc: float
     u: Array  # at each of PENALTIES
     s: Array
+    rows: tuple[NDArray[np.int64], NDArray[np.bool_], Array, int]  # labels, right on their own side, margins, seen
+
+    def by_class(self, penalty: float) -> dict[str, list[float]]:
+        """Of the classes that have rows."""
+        labels, right, margins, seen = self.rows
+        classes, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        shares = 100 * np.bincount(index, right & ((margins <= penalty) == (labels >= seen))) / counts
+        return {"seen": shares[classes < seen].tolist(), "unseen": shares[classes >= seen].tolist()}
 
     @property
     def h(self) -> Array:
@@ -37,8 +45,9 @@ def accuracy(scores: NDArray[np.floating], labels: NDArray[np.int64], seen: int)
     classes = np.where(new, np.count_nonzero(counts[seen:]), np.count_nonzero(counts[:seen]))
     worth = 100 * right / (counts[labels] * classes)
     # A row turns from its best seen class to its best unseen one when the penalty reaches its margin.
-    margins, turn = np.unique(of_seen.max(1).astype(float) - of_unseen.max(1), return_inverse=True)
+    of_rows = of_seen.max(1).astype(float) - of_unseen.max(1)
+    margins, turn = np.unique(of_rows, return_inverse=True)
     u, lost = (np.append(0, np.bincount(turn, worth * side).cumsum()) for side in (new, ~new))
     s = lost[-1] - lost
     turned = margins.searchsorted(PENALTIES, side="right")
-    return Accuracy(float(u[-1]), float(np.trapezoid(s, u) / 100), u[turned], s[turned])
+    return Accuracy(float(u[-1]), float(np.trapezoid(s, u) / 100), u[turned], s[turned], (labels, right, of_rows, seen))

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from zerodiff_core import tensors
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import as_json, write_whole
-from zerodiff_core.methods import find_method
 from zerodiff_core.stages.classifier import classify
+from zerodiff_core.stages.views import embed
 from zerodiff_core.tensors import Tensors, part
 
 FORMAT = 1
@@ -54,7 +54,7 @@ class Predictor:
             if array.shape[1:] != (width,) or not np.isfinite(array).all():
                 raise InputError(f"this model needs {name} as rows of {width} finite numbers")
             samples[name] = torch.from_numpy(array).to(self.state["semantics"].device)
-        views = find_method(self.method).stages.embed(self.state, samples)
+        views = embed(self.state, samples)
         scores = classify(part(self.state, "classifier"), views).double().cpu().numpy()
         scores[:, : self.seen] -= self.penalty
         return scores

@@ -10,12 +10,12 @@ from zerodiff_core.choice import Choice, choose
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import Split
 from zerodiff_core.errors import Diverged
-from zerodiff_core.methods import find_method
 from zerodiff_core.metrics import NO_PENALTY, PENALTIES, Accuracy, accuracy
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.recipe import Recipe
 from zerodiff_core.runtime import Runtime
 from zerodiff_core.stages.classifier import classify
+from zerodiff_core.stages.views import embed
 from zerodiff_core.task import Task, samples_of
 from zerodiff_core.tensors import Tensors, nest
 
@@ -25,6 +25,7 @@ VERSION = 1  # raise it when the kept rows, the folds, the choice or a score wou
 @dataclass(frozen=True)
 class Confirmation:
     scores: dict[str, float]
+    by_class: dict[str, list[float]]
     accuracy: Accuracy
     predictor: Predictor
 
@@ -65,7 +66,9 @@ def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime
     names = [data.class_names[c] for c in task.classes]
     inputs = {name: x.shape[1] for name, x in task.samples.items()}
     model = Predictor(recipe.method, recipe.settings, choice.checkpoint, choice.penalty, names, task.seen, inputs, kept)
-    return Confirmation({name: float(score) for name, score in scores.items()}, chosen, model)
+    return Confirmation(
+        {name: float(score) for name, score in scores.items()}, chosen.by_class(PENALTIES[at]), chosen, model
+    )
 
 
 def evaluate(
@@ -73,14 +76,15 @@ def evaluate(
 ) -> Generator[tuple[int, list[tuple[Accuracy, Tensors]]], None, None]:
     """For each checkpoint: its step, and each cheap option's accuracy on the held-out rows and fitted state."""
     runtime.hardware.claim()
-    stages = find_method(recipe.method).stages
     samples = samples_of(data, split.held_out, runtime.hardware.device)
     column = np.zeros(len(data.semantics), np.int64)
     column[task.classes] = np.arange(len(task.classes))
     options = [recipe.build(option) for option in recipe.options()]
-    with closing(stages.fit(task, recipe.build({}), runtime)) as checkpoints:  # a paused fit holds its stage's lock
+    with closing(
+        recipe.code.fit(task, recipe.build({}), runtime)
+    ) as checkpoints:  # a paused fit holds its stage's lock
         for checkpoint in checkpoints:
-            views = stages.embed(checkpoint.state, samples)
+            views = embed(checkpoint.state, samples)
             results = []
             for settings in options:
                 classifier = checkpoint.classifier(settings)

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from zerodiff_core.errors import InputError
-from zerodiff_core.methods import find_method
+from zerodiff_core.methods import Method, find_method
 from zerodiff_core.schema import build, convert, leaves
 from zerodiff_core.stages.settings import CHEAP
 
@@ -19,13 +19,20 @@ class Recipe:
     settings: dict[str, Any]
     space: dict[str, Any]  # searched across trials: a list, or {low, high, log}
     cheap: dict[str, list[Any]]  # tried in full inside each trial
+    source: str = ""  # a plug-in's file
 
     @classmethod
     def of(
-        cls, method: str, preset: str, data_name: str, fixed: Mapping[str, Any], space: Mapping[str, Any]
+        cls,
+        method: str,
+        preset: str,
+        data_name: str,
+        fixed: Mapping[str, Any],
+        space: Mapping[str, Any],
+        source: str = "",
     ) -> "Recipe":
         """A preset with some settings `fixed`, which takes them out of the search, and `space` added to it."""
-        schema, base = find_method(method).schema, find_method(method).preset(preset)
+        schema, base = find_method(method, source).schema, find_method(method, source).preset(preset)
         faults: list[str] = []
 
         def checked(check: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,8 +46,14 @@ class Recipe:
 
         settings = checked(_plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
         searched = {name: v for name, v in checked(_dimension, base.space | dict(space)).items() if name not in fixed}
+        if not faults:
+            faults += [
+                f"{method} gives the setting {name} no default" for name in leaves(schema) if name not in settings
+            ]
         if faults:
             raise InputError(*faults)
+        if settings["classifier.kind"] == "softmax" and "classifier.kind" not in searched:
+            searched.pop("classifier.smoothing", None)
         if "dfg" not in settings.get("generators", ["dfg"]):  # searching what is never built would waste trials
             searched = {name: values for name, values in searched.items() if not name.startswith("dfg.")}
         cheap = {name: searched.pop(name) for name in list(searched) if name.startswith(CHEAP)}
@@ -49,24 +62,28 @@ class Recipe:
                 settings[name] = min(max(settings[name], values["low"]), values["high"])
             elif settings[name] not in values:
                 settings[name] = values[0]
-        recipe = cls(method, settings, searched, cheap)
+        recipe = cls(method, settings, searched, cheap, source)
         recipe.build({})
         for name, values in (searched | cheap).items():
             for value in values if isinstance(values, list) else (values["low"], values["high"]):
                 recipe.build({name: value})
         return recipe
 
+    @property
+    def code(self) -> Method:
+        return find_method(self.method, self.source)
+
     def build(self, changes: Mapping[str, Any]) -> Any:
-        return build(find_method(self.method).schema, self.settings | dict(changes))
+        return build(self.code.schema, self.settings | dict(changes))
 
     def options(self) -> list[dict[str, Any]]:
         """Each combination of cheap settings. Those that can share synthetic rows stand together."""
-        names = sorted(self.cheap, key=lambda name: not name.startswith("synthesis."))
+        names = sorted(self.cheap, key=lambda name: name.startswith("classifier."))
         return [dict(zip(names, values, strict=True)) for values in itertools.product(*(self.cheap[n] for n in names))]
 
     def fixing(self, values: Mapping[str, Any]) -> "Recipe":
         space, cheap = ({n: v for n, v in each.items() if n not in values} for each in (self.space, self.cheap))
-        return Recipe(self.method, self.settings | dict(values), space, cheap)
+        return replace(self, settings=self.settings | dict(values), space=space, cheap=cheap)
 
 
 def _plain(schema: type, name: str, value: Any) -> Any:

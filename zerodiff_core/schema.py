@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from zerodiff_core.errors import InputError, unknown
 
@@ -22,6 +22,7 @@ def leaves(schema: Any) -> dict[str, dataclasses.Field[Any]]:
     """The fields of a nested dataclass, by dotted name."""
     found: dict[str, dataclasses.Field[Any]] = {}
     for field in dataclasses.fields(schema):
+        field.type = get_type_hints(schema)[field.name] if isinstance(field.type, str) else field.type
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
             found |= {f"{field.name}.{name}": leaf for name, leaf in leaves(field.type).items()}
         else:
@@ -44,7 +45,7 @@ def convert(schema: Any, name: str, value: Any) -> Any:
         return tuple(item for item in allowed if item in chosen)
     if field.type is bool:
         return _choice(name, value, ("true", "false")) == "true"
-    return _number(name, value, field)
+    return str(value) if field.type is str else _number(name, value, field)
 
 
 def build(schema: type[T], values: Mapping[str, Any]) -> T:
@@ -71,12 +72,12 @@ def _choice(name: str, value: Any, options: tuple[str, ...]) -> str:
 
 
 def _number(name: str, value: Any, field: dataclasses.Field[Any]) -> float:
-    low, high = field.metadata["low"], field.metadata["high"]
+    low, high = field.metadata.get("low", -math.inf), field.metadata.get("high", math.inf)
     try:
         number = float(str(value))
     except ValueError:
         number = math.nan
     if not (low <= number <= high and math.isfinite(number)) or (field.type is int and not number.is_integer()):
-        bounds = f"from {low:g} to {high:g}" if math.isfinite(high) else f"of at least {low:g}"
-        raise InputError(f"{name} must be a {'whole ' * (field.type is int)}number {bounds}, not '{value}'")
+        bounds = f" from {low:g} to {high:g}" if math.isfinite(high) else f" of at least {low:g}" * math.isfinite(low)
+        raise InputError(f"{name} must be a {'whole ' * (field.type is int)}number{bounds}, not '{value}'")
     return int(number) if field.type is int else number

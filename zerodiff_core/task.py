@@ -1,9 +1,6 @@
 """What a method is given, and what it gives back.
 
-A method's `stages` module has two functions:
-
-    fit(task, settings, runtime) -> Iterator[Checkpoint]
-    embed(checkpoint.state, samples) -> views for the classifier
+A method is a generator function, `fit(task, settings, runtime)`, that yields a `Checkpoint` now and then.
 """
 
 from collections.abc import Callable
@@ -54,7 +51,7 @@ class Task:
 @dataclass(frozen=True)
 class Checkpoint:
     step: int
-    state: Tensors
+    state: Tensors  # with the parts that `stages.views.embed` reads
     classifier: Callable[[Any], Tensors]  # from settings that differ from the fit's in cheap ones only
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.keys import digest
 from zerodiff_core.recipe import Recipe
 from zerodiff_sweep.run import Cell
 
@@ -59,7 +60,10 @@ class Manifest:
 
 def _described(cell: Cell) -> dict[str, Any]:
     recipe = cell.recipe
-    return {"device": cell.device, "precision": cell.precision} | recipe.settings | recipe.space | recipe.cheap
+    hardware = {"device": cell.device, "precision": cell.precision}
+    return (
+        hardware | {"the hash of its file": digest(recipe.source)[:8]} | recipe.settings | recipe.space | recipe.cheap
+    )
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:

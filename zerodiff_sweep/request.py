@@ -31,7 +31,9 @@ class Request:
         cells = []
         for label, variant in spec.variants.items():
             where = hardware.device, hardware.precision
-            revision = digest(variant.key(), VERSIONS, where)[:12]
+            revision = digest(
+                variant.key(), [VERSIONS[stage] for stage in ("space", "classifier", *variant.code.stages)], where
+            )[:12]
             for name, data in datasets.items():
                 recipe = variant.recipe(data.name)
                 budget = options.trials if recipe.space else 1, options.seeds

@@ -58,6 +58,7 @@ class Run:
     fold_means: list[float] = field(default_factory=list)  # validation H over the folds so far, after each
     choice: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
+    by_class: dict[str, list[float]] = field(default_factory=dict)  # accuracy on each "seen" and "unseen" class
     cause: str = ""
     traceback: str = ""
     seconds: float = 0

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import rich.box
 import rich.table
 from rich.console import Console
+from rich.text import Text
 
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -18,6 +19,7 @@ LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
 NAME_COLUMNS = 3
+STYLES = "", "bold", "italic"  # by rank
 
 
 @dataclass
@@ -28,17 +30,28 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    ranks: dict[tuple[int, int], int] = field(default_factory=dict)  # 1 or 2, by row and column
+
+    def marked(self, escape: Callable[[str], str], best: str, second: str) -> list[list[str]]:
+        """The rows, with `best` and `second` as formats of the figures of those ranks."""
+        formats = "%s", best, second
+        return [
+            [formats[self.ranks.get((i, j), 0)] % escape(text) for j, text in enumerate(row)]
+            for i, row in enumerate(self.rows)
+        ]
 
     def markdown(self) -> str:
         def escaped(text: str) -> str:
             return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 
         rule = ["---"] * NAME_COLUMNS + ["---:"] * (len(self.header) - NAME_COLUMNS)
-        lines = [f"| {' | '.join(map(escaped, row))} |" for row in (self.header, rule, *self.rows)]
+        rows = map(escaped, self.header), rule, *self.marked(escaped, "**%s**", "*%s*")
+        lines = [f"| {' | '.join(row)} |" for row in rows]
         return "\n".join([f"# {escaped(self.title)}", "", *lines, "", *(f"- {escaped(n)}" for n in self.notes), ""])
 
     def latex(self) -> str:
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        marked = self.marked(_latex, r"\textbf{%s}", r"\textit{%s}")
+        header, *rows = (" & ".join(row) + r" \\" for row in (map(_latex, self.header), *marked))
         columns = "l" * NAME_COLUMNS + "r" * (len(self.header) - NAME_COLUMNS)
         caption = _latex(" ".join([f"{self.title}.", *self.notes]))
         start = [r"\begin{table*}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
@@ -50,8 +63,8 @@ class Table:
         table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for index, name in enumerate(self.header):
             table.add_column(name, justify="left" if index < NAME_COLUMNS else "right")
-        for row in self.rows:
-            table.add_row(*row)
+        for i, row in enumerate(self.rows):
+            table.add_row(*(Text(text, STYLES[self.ranks.get((i, j), 0)]) for j, text in enumerate(row)))
         console.print(self.title, style="bold")
         Console(markup=False, emoji=False, highlight=False, width=1000).print(table)  # never cut a figure short
         for note in self.notes:

@@ -124,4 +124,4 @@ class Workshop:
         files["seen_unseen.png"] = seen_unseen_png(result.accuracy, result.scores)
         for name, content in files.items():
             self.link.write(artifacts(self.folder, run) / name, content)
-        reporter.send(state="complete", scores=result.scores)
+        reporter.send(state="complete", scores=result.scores, by_class=result.by_class)

@@ -5,7 +5,7 @@ With m = leaky'(h), which is constant almost everywhere:
 - c Wc + b is shared by real, fake and mixed rows, and the mixed rows' h is the same mix of the other two;
 - scores and slopes are both linear in Wx ⊙ w, so one product P gives both ∂Wx = P ⊙ w and Wx's part of ∂w.
 
-There is no output bias, since it cancels in every loss.
+There is no output bias, since it cancels in a Wasserstein loss.
 """
 
 from collections.abc import Iterator
@@ -25,9 +25,9 @@ class Critic(Weight):
         self.output = nn.Parameter(initial((hidden,), std, hidden))
 
     def forward(self, real: Tensor, fake: Tensor, mix: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor]:
-        """For training the critic: D(real) - D(fake), and ‖∇D‖ at mix · real + (1 - mix) · fake. Each is [rows]."""
-        gap, slope = _GapAndSlope.apply(self, real, fake, mix, self.condition(*conditions), self.output)
-        return gap, slope
+        """For training the critic: D(real) and D(fake) as [2, rows], and ‖∇D‖ at mix · real + (1 - mix) · fake."""
+        scores, slope = _ScoresAndSlope.apply(self, real, fake, mix, self.condition(*conditions), self.output)
+        return scores, slope
 
     def score(self, x: Tensor, *conditions: Tensor) -> Tensor:
         """For training a generator: D(x, c), with a gradient for x alone."""
@@ -42,7 +42,12 @@ class Critic(Weight):
             yield rows, unscaled.mul_(self.output)
 
 
-class _GapAndSlope(torch.autograd.Function):
+def adapt_penalty(weight: Tensor, penalty: Tensor) -> None:
+    """Raise λ while the gradient penalty is over 1, and lower it otherwise."""
+    weight *= 1.1 ** ((penalty > 1.05).to(weight.dtype) - (penalty < 1.001).to(weight.dtype))
+
+
+class _ScoresAndSlope(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, critic: Critic, real: Tensor, fake: Tensor, mix: Tensor, offset: Tensor, w: Tensor
@@ -56,12 +61,12 @@ class _GapAndSlope(torch.autograd.Function):
         x[2] = product(m[2] * w, critic.operand.T, w.dtype)
         norm = x[2].norm(dim=1)
         ctx.kept = critic, x, m, offset, w, norm.clamp_min(1e-12)
-        return scores[0] - scores[1], norm
+        return scores, norm
 
     @staticmethod
-    def backward(ctx: Any, of_gap: Tensor, of_norm: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, of_scores: Tensor, of_norm: Tensor) -> tuple[Tensor | None, ...]:
         critic, x, m, offset, w, norm = ctx.kept
-        left = x.mul_(torch.stack([of_gap, -of_gap, of_norm / norm])[..., None])
+        left = x.mul_(torch.cat([of_scores, (of_norm / norm)[None]])[..., None])
         critic.factors.append((left.flatten(0, 1).to(critic.operand.dtype), m.flatten(0, 1).to(critic.operand.dtype)))
-        unscaled = (m[0] - m[1]).mul_(of_gap[:, None])
+        unscaled = (m[0] * of_scores[0, :, None]).addcmul_(m[1], of_scores[1, :, None])
         return None, None, None, None, unscaled * w, (unscaled * offset).sum(0)

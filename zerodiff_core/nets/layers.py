@@ -11,10 +11,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu_
 
 from zerodiff_core.hardware import Hardware
 
 LEAK = 0.2
+QUIET = 1e-4  # a start that is any louder survives short training as noise on unseen classes
 TILE = 1 << 19  # weights in a tile
 
 
@@ -79,7 +81,7 @@ class Mlp(nn.Module):
 
     def __init__(self, *widths: int, std: float = 0, silu: bool = False) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Linear(*pair, std) for pair in pairwise(widths))
+        self.layers: Any = nn.ModuleList(Linear(*pair, std) for pair in pairwise(widths))
         self.activation = nn.SiLU() if silu else nn.LeakyReLU(LEAK)
 
     def forward(self, *parts: Tensor) -> Tensor:
@@ -88,6 +90,55 @@ class Mlp(nn.Module):
         for layer in others:
             x = layer(self.activation(x))
         return x
+
+
+class Shortcut(nn.Module):
+    """Adds a linear path from the semantics to a network's output. With a `gain` of 0 it adds nothing.
+
+    Few classes teach a map from semantics that is nearly linear. The path learns that part `gain` times as fast, and the
+    network `gain` times as slowly, before it can learn the seen classes by heart.
+    """
+
+    def __init__(self, a_width: int, outputs: int, gain: float) -> None:
+        super().__init__()
+        self.gain, self.linear = gain, Linear(a_width, outputs, std=QUIET) if gain else None
+
+    def forward(self, output: Tensor, a: Tensor) -> Tensor:
+        return torch.add(self.linear(self.gain * a), output, alpha=1 / self.gain) if self.linear else output
+
+
+class Generating(Mlp):
+    """A generator's two layers on [z, a, ...], with a shortcut."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int, a_width: int, gain: float, std: float = 0) -> None:
+        super().__init__(inputs, hidden, outputs, std=std)
+        self.shortcut = Shortcut(a_width, outputs, gain)
+        if not std:
+            self.layers[1].weight.normal_(std=QUIET)
+
+    def finish(self, hidden: Tensor, a: Tensor) -> Tensor:
+        return self.shortcut(self.layers[1](hidden), a)
+
+    def forward(self, z: Tensor, a: Tensor, *others: Tensor) -> Tensor:  # type: ignore[override]
+        return self.finish(self.activation(self.layers[0](z, a, *others)), a)
+
+
+class Relation(nn.Module):
+    """A score for each pair of a row and a class, from one hidden layer on [h, a]. No pair is ever joined."""
+
+    def __init__(self, width: int, a_width: int, hidden: int, leak: float) -> None:
+        super().__init__()
+        self.of_rows, self.of_classes = (Linear(own, hidden, fan_in=width + a_width) for own in (width, a_width))
+        self.output, self.bias = nn.Parameter(initial((hidden,), 0, hidden)), nn.Parameter(torch.zeros(()))
+        self.leak = leak
+
+    def forward(self, h: Tensor, a: Tensor) -> Tensor:
+        return leaky_relu_(self.of_rows(h)[:, None] + self.of_classes(a), self.leak) @ self.output + self.bias
+
+
+def frozen_layer(layer: Linear, leak: float, units: int | None = None) -> dict[str, Tensor]:
+    """A layer's first `units` with their activation, as data."""
+    return {"weight": layer.weight[:, :units], "bias": layer.bias.detach()[:units], "leak": torch.tensor(leak)}
 
 
 def initial(shape: tuple[int, ...], std: float, fan_in: int) -> Tensor:

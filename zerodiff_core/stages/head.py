@@ -21,6 +21,8 @@ def contrastive_loss(h: Tensor, labels: Tensor, temperature: float) -> Tensor:
 
 
 class HeadTrainer:
+    graphed = True
+
     def __init__(self, v: Tensor, labels: Tensor, settings: HeadSettings, hardware: Hardware) -> None:
         self.v, self.labels, self.settings = v, labels, settings
         self.head = Mlp(v.shape[1], settings.hidden, settings.width)

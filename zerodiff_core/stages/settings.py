@@ -6,12 +6,13 @@ from typing import Literal
 from zerodiff_core.schema import setting
 
 # Changing these retrains nothing, so a trial tries all their values.
-CHEAP = ("synthesis.", "classifier.")
+CHEAP = ("synthesis.", "kernel.", "classifier.")
 
 
 @dataclass(frozen=True)
 class SpaceSettings:
     kind: Literal["whiten", "minmax"] = setting("Whitened directions between classes, or each column scaled to 0..1")
+    power: float = setting("Features that are never negative are raised to this power first", 0.01, 1)
     shrinkage: float = setting("Pull of the within-class covariance towards its mean variance", 0.01, 1)
     components: int = setting("Most directions that `whiten` keeps", 1)
 
@@ -19,6 +20,7 @@ class SpaceSettings:
 @dataclass(frozen=True)
 class SemanticsSettings:
     kind: Literal["centred", "raw"] = setting("Centred and rescaled on the seen classes, or as stored")
+    power: float = setting("`centred` first raises each value's size to this power", 0.01, 1)
     flatten: float = setting("How far `centred` evens out its principal directions: 0 not at all, 1 fully", 0, 1)
 
 
@@ -35,13 +37,41 @@ class HeadSettings:
 
 @dataclass(frozen=True)
 class SynthesisSettings:
-    n_syn: int = setting("N_syn: rows for each unseen class at ratio 1. It is scaled with the ratio", 1)
-    steps: int = setting("Steps of the reverse chain, at most T", 1)
+    n_syn: int = setting("N_syn: rows for each class at ratio 1. It is scaled with the ratio", 1)
 
 
 @dataclass(frozen=True)
 class ClassifierSettings:
-    kind: Literal["cosine", "softmax"] = setting("Cosine to class means, or the paper's linear softmax")
-    r_weight: float = setting("Share of r in the cosine score", 0, 1)
-    epochs: int = setting("Epochs of the softmax", 1)
-    lr: float = setting("Adam's rate for the softmax")
+    kind: Literal["cosine", "softmax", "zla"] = setting(
+        "Cosine to class means, the paper's linear softmax, or cosine to prototypes learnt with logit adjustment"
+    )
+    r_weight: float = setting("Share of r, or of a baseline's embedding, in a cosine. 0 and 1 drop a view", 0, 1)
+    smoothing: float = setting("Share of the model's own prototype of a seen class, against its real mean", 0, 1)
+    crowding: float = setting("How much a cosine is lowered for a class that other classes' rows are close to", 0, 1)
+    epochs: int = setting("Epochs of `softmax` and `zla`", 1)
+    lr: float = setting("Adam's rate for `softmax` and `zla`")
+    shortcut: float = setting("As a generator's `shortcut`, for the net of `zla`")
+    seen_odds: float = setting("η of `zla`: the prior odds of the seen classes", 1e-6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """What every trained generator has."""
+
+    semantics: SemanticsSettings = setting("")
+    shortcut: float = setting("Gain of a linear path from the semantics to the output; 0 builds none")
+    length: int = setting("Length of training", 1)
+    unit: Literal["iterations", "epochs"] = setting("Unit of `length`")
+    batch: int = setting("Rows in a batch", 1)
+    lr: float = setting("Adam's rate")
+    ema: float = setting("Decay of the average of the generator's weights that is kept; 0 keeps the last", 0, 0.9999)
+    weight_decay: float = setting("Adam's L2 penalty")
+    balanced: bool = setting("Draw each class equally often, and not each row")
+
+
+@dataclass(frozen=True)
+class GenerativeSettings:
+    checkpoints: int = setting("Points of the last generator's training that validation chooses among", 1)
+    space: SpaceSettings = setting("")
+    synthesis: SynthesisSettings = setting("")
+    classifier: ClassifierSettings = setting("")

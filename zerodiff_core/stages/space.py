@@ -18,17 +18,29 @@ def class_means(x: Tensor, labels: Tensor) -> Tensor:
 
 
 def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
+    # Rectified features have a few large values and many near zero. A root makes them more like a Gaussian.
+    power = torch.tensor(settings.power if x.min() >= 0 else 1.0)
+    x = _raised(x, float(power))
     if settings.kind == "minmax":
         low, high = x.aminmax(dim=0)
-        return {"shift": low, "scale": torch.where(high > low, high - low, torch.inf)}
+        return {"power": power, "shift": low, "scale": torch.where(high > low, high - low, torch.inf)}
     shift = x.mean(0)
     centred = x - shift
     scale = centred.abs().max().clamp_min(torch.finfo(x.dtype).tiny)  # keeps squares within float32's range
-    return {"shift": shift, "scale": scale, "axes": _whitened_axes(centred.div_(scale), labels, settings)}
+    return {
+        "power": power,
+        "shift": shift,
+        "scale": scale,
+        "axes": _whitened_axes(centred.div_(scale), labels, settings),
+    }
+
+
+def _raised(x: Tensor, power: float) -> Tensor:
+    return x if power == 1 else x.abs().pow_(power).copysign_(x)
 
 
 def apply_space(space: Tensors, x: Tensor) -> Tensor:
-    x = (x - space["shift"]).div_(space["scale"])
+    x = (_raised(x, float(space["power"])) - space["shift"]).div_(space["scale"])
     if "axes" not in space:
         return x
     # Coordinates get unit variance on average, which is what the diffusion's noise assumes.
@@ -72,14 +84,18 @@ def fit_semantics(seen: Tensor, settings: SemanticsSettings) -> Tensors:
     """`centred` keeps the span of the seen classes: a network can learn nothing about other directions."""
     if settings.kind == "raw":
         return {}
-    unit = normalize(seen.double(), eps=1e-300)
+    unit = normalize(_raised(seen.double(), settings.power), eps=1e-300)
     centred = unit - unit.mean(0)
     _, spread, axes = torch.linalg.svd(centred, full_matrices=False)
     count = max(1, int((spread > 1e-6 * spread[0]).sum()))
     axes = _mixed(axes[:count].T / spread[:count].clamp_min(1e-6) ** settings.flatten)
     scale = SEMANTICS_NORM / (centred @ axes).norm(dim=1).mean().clamp_min(1e-6)
-    return {"shift": unit.mean(0).to(seen.dtype), "axes": (axes * scale).to(seen.dtype)}
+    fitted = {"power": torch.tensor(settings.power), "shift": unit.mean(0), "axes": axes * scale}
+    return {name: tensor.to(seen.dtype) for name, tensor in fitted.items()}
 
 
 def apply_semantics(space: Tensors, a: Tensor) -> Tensor:
-    return (normalize(a.double(), eps=1e-300).to(a.dtype) - space["shift"]) @ space["axes"] if space else a
+    if not space:
+        return a
+    unit = normalize(_raised(a.double(), float(space["power"])), eps=1e-300)
+    return (unit.to(a.dtype) - space["shift"]) @ space["axes"]

@@ -12,6 +12,7 @@ from torch import Tensor
 from zerodiff_core.cache import RESUME
 from zerodiff_core.errors import Diverged
 from zerodiff_core.runtime import Runtime
+from zerodiff_core.stages.settings import ModelSettings
 from zerodiff_core.tensors import Tensors, nest, part
 
 # Steps between looks at the losses. Each stretch has its own random stream, so resuming needs no random state.
@@ -20,8 +21,10 @@ CURVE_POINTS = 5  # for each checkpoint
 
 
 class Trainer(Protocol):
+    graphed: bool  # its step reads no value on the host, so a CUDA graph can replay it
+
     def step(self) -> Tensors:
-        """One iteration and its losses. It never reads a value on the host, so a CUDA graph can replay it."""
+        """One iteration and its losses."""
 
     def tensors(self) -> list[Tensor]:
         """All that a step changes in place."""
@@ -109,9 +112,13 @@ class Training:
         self.done = stop
 
 
+def iterations(settings: ModelSettings, rows: int) -> int:
+    return settings.length * (-(-rows // settings.batch) if settings.unit == "epochs" else 1)
+
+
 def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:
     """The trainer's step. On a GPU it is a replayed graph, since launching its kernels takes longer than they run."""
-    if device != "cuda":
+    if device != "cuda" or not trainer.graphed:
         return trainer.step
     before = [tensor.detach().clone() for tensor in trainer.tensors()]
     warm_up = torch.cuda.Stream()

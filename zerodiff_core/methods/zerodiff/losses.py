@@ -1,9 +1,8 @@
-"""ZeroDiff's loss terms, each a mean over rows."""
+"""ZeroDiff's own loss term."""
 
 import itertools
 
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from zerodiff_core.methods.zerodiff.settings import MutualSettings
 from zerodiff_core.nets.diffusion import Diffusion
@@ -22,17 +21,3 @@ def mutual_loss(gaps: Tensors, t: Tensor, diffusion: Diffusion, settings: Mutual
         distance = difference.square() if settings.form == "authors" else difference.abs()
         terms.append(distance * weight if "diff" in pair else distance)
     return sum(terms[1:], terms[0]).mean()
-
-
-def reconstruction_loss(output: Tensor, x: Tensor, bounded: bool) -> Tensor:
-    loss = binary_cross_entropy_with_logits if bounded else mse_loss
-    return loss(output, x, reduction="sum") / len(x)
-
-
-def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
-    return (mean.square() + log_variance.exp() - 1 - log_variance).sum() / (2 * len(mean))
-
-
-def decoder_loss(decoded: Tensor, a: Tensor) -> Tensor:
-    error = decoded - a
-    return (error.abs().pow(3).sum(1) / error.norm(dim=1).clamp_min(1e-12)).mean()

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from zerodiff_core.methods.zerodiff.settings import GeneratorSettings
 from zerodiff_core.nets.critic import Critic
-from zerodiff_core.nets.layers import Linear, Mlp
+from zerodiff_core.nets.layers import Generating, Linear, Mlp
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,11 @@ class Generator(nn.Module):
         super().__init__()
         self.shape = shape
         self.conditions = Conditions(shape, a=True, r=True, diffusion=True)
-        self.mlp = Mlp(shape.z + self.conditions.width, shape.settings.hidden, shape.x, std=shape.std)
-        if not shape.authors:  # a random start would survive short training as noise on unseen classes
-            nn.init.zeros_(self.mlp.get_parameter("layers.1.weight"))
+        inputs, settings = shape.z + self.conditions.width, shape.settings
+        self.mlp = Generating(inputs, settings.hidden, shape.x, shape.a, settings.shortcut, shape.std)
 
     def forward(self, z: Tensor, a: Tensor, r: Tensor, x_next: Tensor, t: Tensor) -> Tensor:
-        output: Tensor = self.mlp(z, *self.conditions(a, r, x_next, t))
-        return output
+        return self.mlp(z, *self.conditions(a, r, x_next, t))
 
     def activate(self, output: Tensor) -> Tensor:
         return output.sigmoid() if self.shape.bounded else output

@@ -1,12 +1,8 @@
-# docs/method.md explains the differences between the presets.
+# Over ../shared.yaml, each preset extending the one before. docs/method.md explains the differences between the presets.
 
 fast:
   settings:
     generators: [drg, dfg]
-    checkpoints: 4
-    space.kind: whiten
-    space.shrinkage: 0.6
-    space.components: 256
     head.width: 64
     head.hidden: 256
     head.temperature: 0.1
@@ -16,20 +12,24 @@ fast:
     head.lr: 3.0e-3
     drg.critics: [adv, diff]
     drg.semantics.kind: centred
-    drg.semantics.flatten: 0.25
+    drg.semantics.power: 1
+    drg.semantics.flatten: 0.15
     drg.layers: slim
+    drg.shortcut: 3
     drg.hidden: 256
     drg.critic_hidden: 64
     drg.latent: 16
     drg.diffusion_steps: 4
     drg.denoises: next
-    drg.length: 150
+    drg.length: 80
     drg.unit: iterations
     drg.batch: 128
     drg.batches: fresh
     drg.critic_steps: 1
     drg.lr: 2.0e-3
     drg.ema: 0.98
+    drg.weight_decay: 0
+    drg.balanced: true
     drg.critic_weight: 1
     drg.penalty: 10
     drg.adaptive_penalty: false
@@ -37,20 +37,24 @@ fast:
     drg.encoder: false
     dfg.critics: [adv, diff, rep]
     dfg.semantics.kind: centred
-    dfg.semantics.flatten: 0.25
+    dfg.semantics.power: 1
+    dfg.semantics.flatten: 0.15
     dfg.layers: slim
-    dfg.hidden: 512
+    dfg.shortcut: 3
+    dfg.hidden: 256
     dfg.critic_hidden: 64
     dfg.latent: 16
     dfg.diffusion_steps: 4
     dfg.denoises: next
-    dfg.length: 200
+    dfg.length: 120
     dfg.unit: iterations
     dfg.batch: 128
     dfg.batches: fresh
     dfg.critic_steps: 1
     dfg.lr: 2.0e-3
     dfg.ema: 0.98
+    dfg.weight_decay: 0
+    dfg.balanced: true
     dfg.critic_weight: 1
     dfg.penalty: 10
     dfg.adaptive_penalty: false
@@ -63,30 +67,23 @@ fast:
     dfg.decoder.weight: 0
     dfg.decoder.frozen: false
     dfg.decoder.normalize: false
-    synthesis.n_syn: 200
     synthesis.steps: 1
-    classifier.kind: cosine
-    classifier.r_weight: 0.25
-    classifier.epochs: 25
-    classifier.lr: 1.0e-3
   space:
-    space.shrinkage: [0.3, 0.6, 0.85]
-    dfg.semantics.flatten: {low: 0, high: 0.7}
+    dfg.semantics.flatten: {low: 0, high: 0.5}
+    dfg.semantics.power: [0.5, 1]
     dfg.lr: {low: 7.0e-4, high: 7.0e-3, log: true}
-    classifier.r_weight: [0, 0.25, 0.5, 0.75]
+    classifier.r_weight: [0, 0.25, 0.5]
 
 # The paper's text and Table A1. Where they give no value (λ_mu, γ, lengths, the classifier), it is the authors' code's.
 paper:
-  extends: fast
   settings:
-    checkpoints: 10
-    space.kind: minmax
     head.width: 2048
     head.hidden: 2048
     head.iterations: 1000
     head.lr: 1.0e-4
     drg.semantics.kind: raw
     drg.layers: authors
+    drg.shortcut: 0
     drg.hidden: 4096
     drg.critic_hidden: 4096
     drg.latent: 0
@@ -97,11 +94,13 @@ paper:
     drg.critic_steps: 5
     drg.lr: 2.0e-4
     drg.ema: 0
+    drg.balanced: false
     drg.critic_weight: 1
     drg.reconstruction: 0
     drg.encoder: false
     dfg.semantics.kind: raw
     dfg.layers: authors
+    dfg.shortcut: 0
     dfg.hidden: 4096
     dfg.critic_hidden: 4096
     dfg.latent: 0
@@ -112,6 +111,7 @@ paper:
     dfg.critic_steps: 5
     dfg.lr: 2.0e-4
     dfg.ema: 0
+    dfg.balanced: false
     dfg.critic_weight: 1
     dfg.reconstruction: 0
     dfg.encoder: false
@@ -119,7 +119,6 @@ paper:
     dfg.mutual.weight: 2
     dfg.mutual.form: batch
     synthesis.n_syn: 1440
-    classifier.kind: softmax
   by_data:
     awa2: {drg.lr: 5.0e-4, dfg.lr: 5.0e-4, dfg.mutual.weight: 5, synthesis.n_syn: 12000}
     sun: {drg.lr: 1.0e-4, dfg.lr: 1.0e-4, drg.length: 400, dfg.length: 400, dfg.mutual.weight: 1,
@@ -130,7 +129,6 @@ paper:
 
 # Where the authors' code (github.com/FouriYe/ZeroDiff_ICLR25) departs from the paper.
 authors:
-  extends: paper
   settings:
     drg.denoises: current
     drg.batches: last

@@ -6,16 +6,15 @@ from typing import Literal
 from zerodiff_core.errors import InputError
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.settings import (
-    ClassifierSettings,
+    GenerativeSettings,
     HeadSettings,
-    SemanticsSettings,
-    SpaceSettings,
     SynthesisSettings,
+    ModelSettings,
 )
 
 
-@dataclass(frozen=True)
-class GeneratorSettings:
+@dataclass(frozen=True, kw_only=True)
+class GeneratorSettings(ModelSettings):
     """A generator with its critics: the DRG, and all that the DFG shares with it."""
 
     critics: tuple[Literal["adv", "diff", "rep"], ...] = setting("D_adv, D_diff and, in the DFG only, D_rep")
@@ -25,21 +24,15 @@ class GeneratorSettings:
     latent: int = setting("Width of z and of the embeddings of t and r; 0 is the width of the semantics")
     diffusion_steps: int = setting("T", 1, 1000)
     denoises: Literal["next", "current"] = setting("The noised input in training: x_{t+1}, or x_t")
-    length: int = setting("Length of training", 1)
-    unit: Literal["iterations", "epochs"] = setting("Unit of `length`")
-    batch: int = setting("Rows in a batch", 1)
     batches: Literal["fresh", "last", "one"] = setting(
         "New rows for every update; the generator reuses the critics' last rows; or one batch an iteration"
     )
     critic_steps: int = setting("N_dis: critic updates in an iteration", 1)
-    lr: float = setting("Adam's rate")
-    ema: float = setting("Decay of the average of the generator's weights that is kept; 0 keeps the last", 0, 0.9999)
     critic_weight: float = setting("Weight of the critics' terms")
     penalty: float = setting("λ: weight of the gradient penalties")
     adaptive_penalty: bool = setting("Raise λ while the penalties sum to over 1, and lower it otherwise")
     reconstruction: float = setting("Weight of the reconstruction loss")
     encoder: bool = setting("Take z from a VAE encoder in training, and add its KL term")
-    semantics: SemanticsSettings = setting("")
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,7 @@ class DecoderSettings:
     normalize: bool = setting("Give the decoder's output unit length")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DfgSettings(GeneratorSettings):
     r_dropout: float = setting("Share of rows whose r is hidden from G, lest it learn to copy r", 0, 1)
     mutual: MutualSettings = setting("")
@@ -66,15 +59,17 @@ class DfgSettings(GeneratorSettings):
 
 
 @dataclass(frozen=True)
-class ZeroDiffSettings:
+class ChainSettings(SynthesisSettings):
+    steps: int = setting("Steps of the reverse chain, at most T", 1)
+
+
+@dataclass(frozen=True)
+class ZeroDiffSettings(GenerativeSettings):
     generators: tuple[Literal["drg", "dfg"], ...] = setting("R, G or both. Without R there is no r")
-    checkpoints: int = setting("Points of the last generator's training that validation chooses among", 1)
-    space: SpaceSettings = setting("")
     head: HeadSettings = setting("")
     drg: GeneratorSettings = setting("")
     dfg: DfgSettings = setting("")
-    synthesis: SynthesisSettings = setting("")
-    classifier: ClassifierSettings = setting("")
+    synthesis: ChainSettings = setting("")
 
     def __post_init__(self) -> None:
         faults = [] if self.generators else ["generators is empty: choose drg, dfg or both"]

@@ -1,4 +1,4 @@
-"""Rows for unseen classes (Algorithm 3): R draws r from the semantics, and G draws v from both."""
+"""Rows for classes (Algorithm 3): R draws r from the semantics, and G draws v from both."""
 
 import torch
 from torch import Tensor
@@ -9,29 +9,17 @@ from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import place
 from zerodiff_core.tensors import Tensors
 
-CHUNK = 1024  # rows at a time, which keeps activations in the processor's cache
 
+class Sampler:
+    def __init__(self, shape: Shape, weights: Tensors, hardware: Hardware) -> None:
+        with hardware.stream("load"):
+            self.generator = Generator(shape)
+        self.generator.load_state_dict(weights, assign=True)
+        place(self.generator, hardware)
+        self.diffusion = Diffusion(shape.settings.diffusion_steps, hardware.device)
 
-def load_generator(shape: Shape, weights: Tensors, hardware: Hardware) -> Generator:
-    generator = Generator(shape)
-    generator.load_state_dict(weights, assign=True)
-    place(generator, hardware)
-    return generator
-
-
-@torch.no_grad()
-def synthesize(generator: Generator, a: Tensor, r: Tensor | None, count: int, steps: int) -> Tensor:
-    """[classes, count, width]. `r`, where it is a condition, has that layout too. z and r hold through the steps."""
-    shape = generator.shape
-    diffusion = Diffusion(shape.settings.diffusion_steps, a.device)
-    output = a.new_empty(len(a) * count, shape.x)
-    given = output[:, :0] if r is None else r.flatten(0, 1)
-
-    def sample(rows: Tensor) -> Tensor:
-        z, noise = (torch.randn(len(rows), width, device=a.device) for width in (shape.z, shape.x))
-        side = z, a[rows // count], given[rows]
-        return diffusion.sample(lambda x, t: generator.activate(generator(*side, x, t)), noise, steps)
-
-    for rows in torch.arange(len(output), device=a.device).split(CHUNK):
-        output[rows] = sample(rows)
-    return output.view(len(a), count, -1)
+    def __call__(self, a: Tensor, r: Tensor, steps: int) -> Tensor:
+        """A row for each row of `a`. `r` has no columns where it is no condition. z and r hold through the steps."""
+        generator = self.generator
+        z, noise = (torch.randn(len(a), width, device=a.device) for width in (generator.shape.z, generator.shape.x))
+        return self.diffusion.sample(lambda x, t: generator.activate(generator(z, a, r, x, t)), noise, steps)

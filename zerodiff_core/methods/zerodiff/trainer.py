@@ -7,12 +7,15 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from zerodiff_core.hardware import Hardware
-from zerodiff_core.methods.zerodiff import losses
+from zerodiff_core.methods.zerodiff.losses import mutual_loss
 from zerodiff_core.methods.zerodiff.networks import Discriminator, Generator, Shape, decoder, encoder
 from zerodiff_core.methods.zerodiff.settings import DfgSettings
-from zerodiff_core.nets.adam import Adam
+from zerodiff_core.nets.adam import Adam, Average
+from zerodiff_core.nets.critic import adapt_penalty
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import place
+from zerodiff_core.nets.losses import decoder_loss, draw_latent, reconstruction_loss
+from zerodiff_core.stages.batches import Batches
 from zerodiff_core.tensors import Tensors
 
 DECODER_LR = 1e-4
@@ -36,35 +39,37 @@ class Batch(NamedTuple):
 
 
 class GeneratorTrainer:
+    graphed = True
+
     def __init__(self, shape: Shape, x: Tensor, r: Tensor, labels: Tensor, a: Tensor, hardware: Hardware) -> None:
         """`r` has no columns where it is no condition, and `a` has a row for each class."""
         self.x, self.r, self.labels, self.a, self.shape = x, r, labels, a, shape
         self.settings = settings = shape.settings
         self.dfg = dfg = settings if isinstance(settings, DfgSettings) else None
         self.mutual = dfg.mutual if dfg and dfg.mutual.weight and len(settings.critics) > 1 else None
+        self.batches = Batches(labels, len(a), settings)
         self.diffusion = Diffusion(settings.diffusion_steps, x.device)
         self.generator = Generator(shape)
         self.encoder = encoder(shape) if settings.encoder else None
         self.decoder = decoder(shape) if dfg and dfg.decoder.weight else None
         self.critics: dict[str, Discriminator] = {name: Discriminator(shape, name) for name in settings.critics}
         recipes = {
-            "generator": (self.generator, settings.lr, 0.5),
+            "generator": (self.generator, settings.lr, 0.5, settings.weight_decay),
             "encoder": (self.encoder, settings.lr, 0.9 if shape.authors else 0.5),
             "decoder": (self.decoder, DECODER_LR, 0.5),
             "critics": (nn.ModuleDict(self.critics), settings.lr, 0.5),
         }
-        self.networks = nn.ModuleDict({name: network for name, (network, _, _) in recipes.items() if network})
+        self.networks = nn.ModuleDict({name: network for name, (network, *_) in recipes.items() if network})
         place(self.networks, hardware)
         self.adam = {name: Adam(network, *recipes[name][1:]) for name, network in self.networks.items()}
         self.penalty = x.new_tensor(settings.penalty)
-        self.weights = dict(self.generator.named_parameters())
-        self.average = [torch.zeros_like(weight) for weight in self.weights.values()] if settings.ema else []
+        self.average = Average(self.generator, settings.ema)
 
     def step(self) -> Tensors:
         settings = self.settings
         count = settings.critic_steps if self.critics else 0
         distinct = {"fresh": count + 1, "last": max(count, 1), "one": 1}[settings.batches]
-        rows = torch.randint(len(self.x), (distinct, settings.batch), device=self.x.device)
+        rows = self.batches.draw(distinct)
         rows = torch.cat([rows, rows[-1:].expand(count + 1 - distinct, -1)])
         report: Tensors = {}
         if count:
@@ -74,8 +79,7 @@ class GeneratorTrainer:
             reports = [self.update_critics(Batch(*batch)) for batch in batches]
             report = {name: torch.stack([each[name] for each in reports]).mean() for name in reports[0]}
             if settings.adaptive_penalty:
-                penalties = report["penalty"]
-                self.penalty *= 1.1 ** ((penalties > 1.05).to(self.x.dtype) - (penalties < 1.001).to(self.x.dtype))
+                adapt_penalty(self.penalty, report["penalty"])
         return report | self.update_generator(*self.draw(rows[-1:]))
 
     def draw(self, rows: Tensor) -> tuple[Batch, Tensors]:
@@ -86,19 +90,17 @@ class GeneratorTrainer:
         t, rows = t.expand_as(rows).flatten(), rows.flatten()
         x, r, a = self.x.index_select(0, rows), self.r.index_select(0, rows), self.a.index_select(0, self.labels[rows])
         x_t, x_next = self.diffusion.pair(x, t)
-        z = torch.randn(len(x), self.shape.z, device=device)
         terms = {}
         if self.encoder:
-            mean, log_variance = self.encoder(x, a).chunk(2, dim=1)
-            z = torch.addcmul(mean, z, (0.5 * log_variance).exp())
-            if torch.is_grad_enabled():
-                terms["kl"] = losses.kl_divergence(mean, log_variance)
+            z, terms["kl"] = draw_latent(self.encoder(x, a))
+        else:
+            z = torch.randn(len(x), self.shape.z, device=device)
         shown = r
         if self.dfg and self.dfg.r_dropout:
             shown = r * (torch.rand(len(r), 1, device=device) >= self.dfg.r_dropout)
         output = self.generator(z, a, shown, x_next if settings.denoises == "next" else x_t, t)
         if settings.reconstruction and torch.is_grad_enabled():
-            terms["reconstruction"] = losses.reconstruction_loss(output, x, self.shape.bounded)
+            terms["reconstruction"] = reconstruction_loss(output, x, self.shape.bounded)
         fake = self.generator.activate(output)
         return Batch(x, x_t, fake, self.diffusion.posterior(fake, x_next, t), a, r, x_next, t), terms
 
@@ -107,12 +109,13 @@ class GeneratorTrainer:
         gaps, slopes = {}, {}
         for (name, each), mix in zip(self.critics.items(), mixes, strict=True):
             real, fake = (batch.x_t, batch.fake_t) if each.noised else (batch.x, batch.fake)
-            gaps[name], slopes[name] = each.critic(real, fake, mix, *each.conditions(*batch.side))
+            scores, slopes[name] = each.critic(real, fake, mix, *each.conditions(*batch.side))
+            gaps[name] = torch.sub(*scores)
         distances = torch.stack(list(gaps.values())).mean(1)
         report = {"penalty": (torch.stack(list(slopes.values())) - 1).square().mean(1).sum()}
         loss = self.settings.critic_weight * (self.penalty * report["penalty"] - distances.sum())
         if self.mutual:
-            report["mutual"] = losses.mutual_loss(gaps, batch.t, self.diffusion, self.mutual)
+            report["mutual"] = mutual_loss(gaps, batch.t, self.diffusion, self.mutual)
             loss = loss + self.mutual.weight * report["mutual"]
         if self.decoder:
             loss = loss + self.decoder_term(batch.x, batch.a)
@@ -138,15 +141,13 @@ class GeneratorTrainer:
             self.apply("generator", "encoder")
         else:
             self.apply("generator", "encoder", "decoder")
-        if self.average:
-            with torch.no_grad():
-                torch._foreach_lerp_(self.average, list(self.weights.values()), 1 - settings.ema)
+        self.average.update()
         return _detached(terms)
 
     def decoder_term(self, x: Tensor, a: Tensor) -> Tensor:
         assert self.decoder and self.dfg
         decoded, settings = self.decoder(x), self.dfg.decoder
-        return settings.weight * losses.decoder_loss(normalize(decoded) if settings.normalize else decoded, a)
+        return settings.weight * decoder_loss(normalize(decoded) if settings.normalize else decoded, a)
 
     def apply(self, *networks: str) -> None:
         for name in networks:
@@ -154,14 +155,14 @@ class GeneratorTrainer:
                 self.adam[name].step()
 
     def tensors(self) -> list[Tensor]:
-        return [self.penalty, *self.average, *(tensor for adam in self.adam.values() for tensor in adam.tensors())]
+        return [
+            self.penalty,
+            *self.average.tensors(),
+            *(tensor for adam in self.adam.values() for tensor in adam.tensors()),
+        ]
 
     def snapshot(self) -> Tensors:
-        weights = {name: tensor.clone() for name, tensor in self.generator.state_dict().items()}
-        if self.average:  # it starts at zero, so this division leaves no trace of the random start
-            share = 1 - self.settings.ema ** self.adam["generator"].count
-            weights |= {name: average / share for name, average in zip(self.weights, self.average, strict=True)}
-        return weights
+        return self.average.snapshot()
 
 
 def _detached(tensors: Tensors) -> Tensors:

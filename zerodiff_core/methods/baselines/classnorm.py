@@ -1,0 +1,47 @@
+"""Class normalisation (CN-ZSL): no generator, but a net from semantics to prototypes, normalised across classes."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize, relu
+
+from zerodiff_core.methods.baselines.settings import ClassNormSettings
+from zerodiff_core.nets.layers import QUIET, Linear, Shortcut
+from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.space import class_means
+from zerodiff_core.tensors import Tensors
+
+
+def class_norm(h: Tensor, seen: int) -> Tensor:
+    """By the first `seen` rows. The authors' code divides by the variance, and not by its root."""
+    variance, mean = torch.var_mean(h[:seen], dim=0)
+    return (h - mean) / (variance + 1e-5)
+
+
+class ClassNorm(Model):
+    kept = ("layers", "shortcut")
+    beta1 = 0.9
+    graphed = True
+
+    def __init__(self, problem: Problem, settings: ClassNormSettings) -> None:
+        super().__init__(problem, settings)
+        hidden = settings.hidden
+        last = Linear(hidden, self.width, std=QUIET if settings.shortcut else (hidden * self.width) ** -0.5)
+        self.layers = nn.ModuleList([Linear(self.a_width, hidden), Linear(hidden, hidden), last])
+        self.shortcut = Shortcut(self.a_width, self.width, settings.shortcut)
+        self.length = class_means(problem.x, problem.labels).norm(dim=1).mean()
+
+    def prototypes(self, others: Tensor) -> Tensor:
+        """Of the seen classes, and then of `others`."""
+        (first, second, last), seen = self.layers, len(self.problem.a)
+        a = normalize(torch.cat([self.problem.a, others])) * self.a_width**0.5
+        output = self.shortcut(last(class_norm(relu(class_norm(second(relu(first(a))), seen)), seen)), a)
+        return normalize(relu(output) if self.problem.bounded else output)
+
+    def step(self) -> Tensors:
+        x, labels, a = self.batch()
+        loss = cross_entropy(self.settings.scale * normalize(x) @ self.prototypes(a[:0]).T, labels)
+        self.descend(loss, *self.kept)
+        return {"class": loss}
+
+    def synthesize(self, a: Tensor) -> Tensor:
+        return self.length * self.prototypes(a)[len(self.problem.a) :]

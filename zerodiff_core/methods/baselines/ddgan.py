@@ -1,0 +1,55 @@
+"""DDGAN on features: one critic of denoising steps, with the logistic loss and an R1 penalty."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from zerodiff_core.methods.baselines.settings import DdganSettings
+from zerodiff_core.nets.critic import Critic
+from zerodiff_core.nets.diffusion import Diffusion
+from zerodiff_core.nets.layers import Generating
+from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.tensors import Tensors
+
+
+def critic_loss(scores: Tensor, slope: Tensor, penalty: float) -> Tensor:
+    """`scores` has a row for real pairs and one for fake ones, and `slope` is taken at the real."""
+    return (softplus(-scores[0]) + softplus(scores[1]) + penalty / 2 * slope.square()).mean()
+
+
+class Ddgan(Model):
+    graphed = True
+
+    def __init__(self, problem: Problem, settings: DdganSettings) -> None:
+        super().__init__(problem, settings)
+        self.latent, steps = settings.latent or self.a_width, settings.diffusion_steps
+        self.diffusion = Diffusion(steps, problem.x.device)
+        self.one_hot = torch.eye(steps, device=problem.x.device)
+        side = self.a_width + self.width + steps
+        self.generator = Generating(self.latent + side, settings.hidden, self.width, self.a_width, settings.shortcut)
+        self.critic = Critic(self.width, side, settings.critic_hidden)
+
+    def denoise(self, a: Tensor, x_next: Tensor, t: Tensor) -> Tensor:
+        z = torch.randn(len(a), self.latent, device=a.device)
+        return self.activate(self.generator(z, a, x_next, self.one_hot[t]))
+
+    def pairs(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
+        """The real x_t, the fake one, and the critic's conditions."""
+        t = torch.randint(self.diffusion.steps, (len(x),), device=x.device)
+        x_t, x_next = self.diffusion.pair(x, t)
+        return x_t, self.diffusion.posterior(self.denoise(a, x_next, t), x_next, t), (a, x_next, self.one_hot[t])
+
+    def step(self) -> Tensors:
+        x, _, a = self.batch()
+        with torch.no_grad():
+            real, fake, side = self.pairs(x, a)
+        critic = critic_loss(*self.critic(real, fake, x.new_ones(len(x), 1), *side), self.settings.penalty)
+        self.descend(critic, "critic")
+        _, fake, side = self.pairs(x, a)
+        adversarial = softplus(-self.critic.score(fake, *side)).mean()
+        self.descend(adversarial, "generator")
+        return {"critic": critic, "adversarial": adversarial}
+
+    def synthesize(self, a: Tensor) -> Tensor:
+        noise = torch.randn(len(a), self.width, device=a.device)
+        return self.diffusion.sample(lambda x, t: self.denoise(a, x, t), noise, self.settings.sampling_steps)

@@ -1,0 +1,95 @@
+"""DFCAFlow: a conditional normalising flow, whose centre for each class is tied to that class's mean."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss, normalize, relu
+
+from zerodiff_core.methods.baselines.settings import DfcaflowSettings
+from zerodiff_core.nets.layers import Linear, Mlp, Shortcut
+from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.space import class_means
+from zerodiff_core.tensors import Tensors
+
+CLAMP = 0.636  # keeps a log scale within ±1
+
+
+class Flow(nn.Module):
+    """Each half-block scales and shifts one half of x by a function of the other half and c."""
+
+    def __init__(self, width: int, settings: DfcaflowSettings) -> None:
+        super().__init__()
+        self.halves = first, second = width - width // 2, width // 2
+        sizes = [(second, first), (first, second)] * settings.blocks
+        self.nets = nn.ModuleList(
+            Mlp(given + settings.condition, settings.hidden, 2 * own, std=0.01) for given, own in sizes
+        )
+
+    def coupling(self, net: nn.Module, given: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        s, shift = net(given, c).tensor_split(2, dim=1)
+        return CLAMP * s.atan(), shift
+
+    def forward(self, x: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        """z, and each row's log determinant."""
+        own, given = x.split(self.halves, dim=1)
+        log_det = x.new_zeros(len(x))
+        for net in self.nets:
+            log_scale, shift = self.coupling(net, given, c)
+            own, given, log_det = given, own * log_scale.exp() + shift, log_det + log_scale.sum(1)
+        return torch.cat([own, given], dim=1), log_det
+
+    def inverse(self, z: Tensor, c: Tensor) -> Tensor:
+        given, own = z.split(self.halves, dim=1)
+        for net in reversed(self.nets):
+            log_scale, shift = self.coupling(net, given, c)
+            given, own = (own - shift) / log_scale.exp(), given
+        return torch.cat([given, own], dim=1)
+
+
+def likelihood_loss(z: Tensor, log_det: Tensor) -> Tensor:
+    """For each coordinate, less a constant."""
+    return z.square().mean() / 2 - log_det.mean() / z.shape[1]
+
+
+class Dfcaflow(Model):
+    kept = ("flow", "relative", "shortcut")
+    beta1 = 0.9
+    graphed = True
+
+    def __init__(self, problem: Problem, settings: DfcaflowSettings) -> None:
+        super().__init__(problem, settings)
+        self.classes = torch.cat([problem.a, problem.unseen])
+        self.means = class_means(problem.x, problem.labels)
+        # The anchors are the seen classes that are least, most and middlingly like the others.
+        order = (normalize(problem.a) @ normalize(problem.a).sum(0)).argsort()
+        self.anchors = problem.a[order[[0, -1, len(order) // 2]]]
+        self.relative = nn.ModuleList(Linear(self.a_width, settings.condition) for _ in self.anchors)
+        self.flow = Flow(self.width, settings)
+        self.shortcut = Shortcut(self.a_width, self.width, settings.shortcut)
+        self.head = Linear(settings.condition, len(self.classes))
+        self.decoder = Mlp(self.width, settings.condition, settings.condition)
+
+    def condition(self, a: Tensor) -> Tensor:
+        return torch.stack(
+            [relu(net(a - anchor)) for net, anchor in zip(self.relative, self.anchors, strict=True)]
+        ).sum(0)
+
+    def step(self) -> Tensors:
+        settings = self.settings
+        x, labels, _ = self.batch()
+        c = self.condition(self.classes)
+        seen = c[: len(self.means)].detach()
+        shifts = self.shortcut(torch.zeros_like(self.means), self.problem.a)  # a shift is one more step of a flow
+        centres = self.flow.inverse(torch.zeros_like(self.means), seen) + shifts
+        noisy = x - shifts.index_select(0, labels) + settings.noise * torch.randn_like(x)
+        terms = {
+            "likelihood": likelihood_loss(*self.flow(noisy, c.index_select(0, labels))),
+            "class": settings.class_weight * cross_entropy(self.head(c), torch.arange(len(c), device=c.device)),
+            "prototype": settings.prototype_weight * mse_loss(centres, self.means),
+            "cycle": mse_loss(normalize(self.decoder(centres)), seen),
+        }
+        self.descend(torch.stack(list(terms.values())).sum(), *self.adam)
+        return terms
+
+    def synthesize(self, a: Tensor) -> Tensor:
+        z = torch.randn(len(a), self.width, device=a.device)
+        return self.flow.inverse(z, self.condition(a)) + self.shortcut(torch.zeros_like(z), a)

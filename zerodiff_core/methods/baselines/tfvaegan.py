@@ -1,0 +1,42 @@
+"""TF-VAEGAN: f-VAEGAN with a semantic decoder, whose hidden layer feeds back into the generator and the classifier."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu, normalize, pad
+
+from zerodiff_core.methods.baselines.settings import TfvaeganSettings
+from zerodiff_core.methods.baselines.vaegan import Vaegan
+from zerodiff_core.nets.layers import LEAK, Mlp, frozen_layer
+from zerodiff_core.nets.losses import decoder_loss
+from zerodiff_core.stages.model import Problem
+from zerodiff_core.tensors import Tensors
+
+
+class Tfvaegan(Vaegan):
+    kept = ("generator", "decoder", "feedback")
+    with_critic = ("decoder",)
+    with_generator = ("encoder", "decoder", "feedback")
+
+    def __init__(self, problem: Problem, settings: TfvaeganSettings) -> None:
+        super().__init__(problem, settings)
+        self.decoder = Mlp(self.width, settings.hidden, self.a_width)
+        self.feedback = Mlp(settings.hidden, settings.hidden, settings.hidden)
+
+    def decode(self, z: Tensor, a: Tensor) -> Tensor:
+        g = leaky_relu(self.generator.layers[0](z, a), LEAK)
+        # In training, half of the rows go without feedback, so that the first pass is worth feeding back.
+        half = len(g) // 2 if self.training else 0
+        with torch.no_grad():
+            first = self.activate(self.generator.finish(g[half:], a[half:]))
+            hidden = leaky_relu(self.decoder.layers[0](first), LEAK)
+        feedback = self.settings.feedback * leaky_relu(self.feedback(hidden), LEAK)
+        return self.generator.finish(g + pad(feedback, (0, 0, half, 0)), a)
+
+    def real_terms(self, x: Tensor, labels: Tensor, a: Tensor) -> Tensors:
+        return {"decoder": self.settings.decoder_weight * decoder_loss(normalize(self.decoder(x)), normalize(a))}
+
+    def fake_terms(self, fake: Tensor, x: Tensor, labels: Tensor, a: Tensor) -> Tensors:
+        return self.real_terms(fake, labels, a)
+
+    def embedding(self) -> Tensors:
+        return frozen_layer(self.decoder.layers[0], LEAK)

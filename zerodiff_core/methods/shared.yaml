@@ -1,0 +1,56 @@
+# What every method starts from, so that all get the same feature space, classifier and search over them.
+# A method takes the settings that it has. `model.*` belongs to the baselines and to plug-ins.
+
+fast:
+  settings:
+    checkpoints: 4
+    space.kind: whiten
+    space.power: 0.5
+    space.shrinkage: 0.6
+    space.components: 256
+    model.semantics.kind: centred
+    model.semantics.power: 1
+    model.semantics.flatten: 0.15
+    model.length: 120
+    model.shortcut: 3
+    model.unit: iterations
+    model.batch: 128
+    model.lr: 2.0e-3
+    model.ema: 0.98
+    model.weight_decay: 0
+    model.balanced: true
+    synthesis.n_syn: 100
+    classifier.kind: cosine
+    classifier.r_weight: 0.25
+    classifier.smoothing: 0.5
+    classifier.crowding: 0.25
+    classifier.epochs: 25
+    classifier.lr: 1.0e-3
+    classifier.shortcut: 3
+    classifier.seen_odds: 30
+  space:
+    space.shrinkage: [0.3, 0.6, 0.85]
+    model.semantics.flatten: {low: 0, high: 0.5}
+    model.semantics.power: [0.5, 1]
+    model.lr: {low: 7.0e-4, high: 7.0e-3, log: true}
+    classifier.smoothing: [0, 0.5, 0.8]
+
+paper:
+  settings:
+    checkpoints: 10
+    space.kind: minmax
+    space.power: 1
+    model.semantics.kind: raw
+    model.shortcut: 0
+    model.unit: epochs
+    model.batch: 64
+    model.lr: 1.0e-4
+    model.ema: 0
+    model.balanced: false
+    synthesis.n_syn: 300
+    classifier.kind: softmax
+    classifier.smoothing: 0
+    classifier.crowding: 0
+    classifier.shortcut: 0
+  space:
+    model.lr: {low: 1.0e-5, high: 1.0e-3, log: true}

@@ -1,0 +1,52 @@
+"""The views of a sample that a classifier sees: v, and r if the method has one."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from zerodiff_core.runtime import Runtime
+from zerodiff_core.stages.head import apply_head
+from zerodiff_core.stages.settings import SpaceSettings
+from zerodiff_core.stages.space import apply_space, fit_space
+from zerodiff_core.task import Task
+from zerodiff_core.tensors import Tensors, nest, part
+
+
+class Spaces:
+    """Feature spaces that are fitted on a task's rows, with those rows in each, and each one's cache key."""
+
+    def __init__(self, task: Task, settings: SpaceSettings, runtime: Runtime) -> None:
+        self.task, self.settings, self.runtime = task, settings, runtime
+        self.state: Tensors = {}
+        self.rows: Tensors = {}
+        self.keys: dict[str, str] = {}
+        self.add("v", task.samples["features"], task.rows_key)
+        if "representations" in task.samples:
+            self.add("r", task.samples["representations"], task.rows_key)
+
+    def add(self, view: str, x: Tensor, source_key: str) -> None:
+        self.keys[view] = key = self.runtime.key("space", view, source_key, self.settings)
+        space = self.runtime.once(key, lambda: fit_space(x, self.task.labels, self.settings))
+        self.state |= nest(**{view: space})
+        self.rows[view] = apply_space(space, x)
+
+    def joined(self) -> tuple[Tensor, Tensors]:
+        """For a method with one view: v and any given r side by side, and the state that rebuilds that."""
+        spaces = {"v": part(self.state, "v"), "joined": part(self.state, "r")}
+        return torch.cat(list(self.rows.values()), dim=1), nest(**spaces)
+
+
+def apply_layer(layer: Tensors, v: Tensor) -> Tensor:
+    return leaky_relu(v @ layer["weight"] + layer["bias"], float(layer["leak"]))
+
+
+def embed(state: Tensors, samples: Tensors) -> Tensors:
+    """All that this needs is in `state`, so a stored model runs no code of its method."""
+    v = apply_space(part(state, "v"), samples["features"])
+    if space := part(state, "joined"):
+        v = torch.cat([v, apply_space(space, samples["representations"])], dim=1)
+    if not (space := part(state, "r")):
+        return {"v": v}
+    head, layer = part(state, "head"), part(state, "embedding")
+    r = apply_head(head, v) if head else apply_layer(layer, v) if layer else samples["representations"]
+    return {"v": v, "r": apply_space(space, r)}
