@@ -1,5 +1,10 @@
 # Table 4 of the paper: accuracy as each seen class keeps fewer of its training rows.
 title: Accuracy with limited training data
-data: [digits]
-methods: [zerodiff]
+methods: [vaegan, sdvae, cegan, dfcaflow, zerodiff, closed_form]
 ratios: [1, 0.3, 0.1]
+
+# With no --data, what fits in three minutes on two cores.
+quick_start:
+  data: [digits]
+  methods: [vaegan, zerodiff, closed_form]
+  trials: 8

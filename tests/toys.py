@@ -1,15 +1,22 @@
 """Small data whose features follow from the semantics, and settings that learn it in a blink."""
 
+import pkgutil
+from pathlib import Path
+
 import numpy as np
 import scipy.io
+import torch
 
 from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.hardware import Hardware
+from zerodiff_core.methods import MODELS, find_method
 from zerodiff_core.protocol import confirm, validate
 from zerodiff_core.recipe import Recipe
 from zerodiff_core.runtime import Runtime
+from zerodiff_core.schema import leaves
+from zerodiff_core.stages.model import Problem
 
 SEEN, UNSEEN, TEST_ROWS = 24, 6, 5
 SIZES = {"hidden": 48, "critic_hidden": 8, "length": 40, "unit": "iterations", "batch": 32, "critic_steps": 1}
@@ -21,6 +28,13 @@ TINY = {f"{stage}.{name}": value for stage in ("drg", "dfg") for name, value in 
     "checkpoints": 2,
     "synthesis.n_syn": 20,
 }
+TINY_MODEL = {f"model.{name}": 32 for name in ("hidden", "critic_hidden", "batch", "embedding", "condition")} | {
+    "model.comparator_hidden": 8,
+    "model.relation_hidden": 8,
+    "model.length": 120,
+    "model.unit": "iterations",
+}
+EXAMPLE = str(Path(__file__).parents[1] / "examples" / "cvae.py")
 CPU = Hardware("cpu", "float32", 1)
 
 
@@ -57,6 +71,14 @@ def recipe(changes=None, preset="fast", space=None):
     return Recipe.of("zerodiff", preset, "toy", TINY | (changes or {}), space or {})
 
 
+def recipe_of(method, changes=None, preset="fast"):
+    """Of any method, or of a plug-in's file. Changes to settings that it lacks are left out."""
+    name, source = (Path(method).stem, Path(method).read_text()) if method.endswith(".py") else (method, "")
+    known = leaves(find_method(name, source).schema)
+    fixed = {key: value for key, value in (TINY | TINY_MODEL | (changes or {})).items() if key in known}
+    return Recipe.of(name, preset, "toy", fixed, {}, source)
+
+
 def runtime(folder, hardware=CPU, **options):
     return Runtime(hardware, Cache(folder), **options)
 
@@ -69,3 +91,12 @@ def trial(data, recipe, runtime, ratio=1.0, folds=2, seed=0):
 
 def same_tensors(first, second):
     return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)
+
+
+def model(method, changes=None, device="cpu", problem=None, preset="fast"):
+    """A baseline's networks, on random rows of nine classes."""
+    torch.manual_seed(0)
+    tensors = torch.rand(54, 11), torch.arange(54) % 9, torch.randn(9, 7), torch.randn(2, 7)
+    problem = problem or Problem(*(tensor.to(device) for tensor in tensors), bounded=preset != "fast")
+    kind = pkgutil.resolve_name(f"zerodiff_core.methods.baselines.{MODELS[method][0]}")
+    return kind(problem, recipe_of(method, changes, preset).build({}).model)

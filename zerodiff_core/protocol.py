@@ -44,7 +44,7 @@ def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Run
 
 
 def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Confirmation:
-    """Train on all kept rows and apply `choice`. The other checkpoints serve the two oracle scores alone."""
+    """Train on all kept rows and apply `choice`. The other checkpoints serve the oracle scores alone."""
     recipe = recipe.fixing(choice.cheap)
     task = Task.of(data, split, runtime.hardware.device)
     results = []
@@ -60,6 +60,7 @@ def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime
         "h": chosen.h[at],
         "ausuc": chosen.ausuc,
         "oracle_h": max(result.h[NO_PENALTY] for result in results),
+        "oracle_h_penalty": chosen.h.max(),
         "oracle_h_calibrated": max(result.h.max() for result in results),
         "val_h": choice.val_h,
     }

@@ -20,7 +20,18 @@ from zerodiff_sweep.tracking import catch_up
 
 CELL = ["dataset", "ratio", "method"]
 ORIGIN = ["semantics", "revision", "device", "precision"]
-RESULTS = [*CELL, "seed", *SHOWN, "val_h", "run_id", "oracle_h_calibrated", "trial", "checkpoint", "penalty"]
+RESULTS = [
+    *CELL,
+    "seed",
+    *SHOWN,
+    "val_h",
+    "run_id",
+    "oracle_h_penalty",
+    "oracle_h_calibrated",
+    "trial",
+    "checkpoint",
+    "penalty",
+]
 RESULTS += [*ORIGIN, "features_hash", "splits_hash", "model"]
 TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
 COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear"]

@@ -67,7 +67,7 @@ def doubts(cells: Sequence[CellProgress]) -> list[str]:
             found[cell.method, sign].append(f"{cell.dataset} {cell.percent}")
     by_method = defaultdict(list)
     for (method, sign), places in found.items():
-        by_method[method].append(f"{sign} ({', '.join(places)})")
+        by_method[method].append(f"{sign} ({', '.join(places) if len(places) < 3 else f'in {len(places)} cells'})")
     return [f"{method} might do better with other limits: {'; '.join(signs)}." for method, signs in by_method.items()]
 
 

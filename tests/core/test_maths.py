@@ -8,11 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import toys
 from zerodiff_core.choice import choose
+from zerodiff_core.compare import difference
 from zerodiff_core.methods.zerodiff.losses import mutual_loss
 from zerodiff_core.methods.zerodiff.settings import MutualSettings
 from zerodiff_core.metrics import NO_PENALTY, PENALTIES, accuracy
 from zerodiff_core.nets.diffusion import Diffusion
+from zerodiff_core.stages.batches import Batches
+from zerodiff_core.stages.classifier import Evidence, classify, fit_classifier
 from zerodiff_core.stages.head import contrastive_loss
 from zerodiff_core.stages.settings import SpaceSettings
 from zerodiff_core.stages.space import apply_space, class_means, fit_space
@@ -114,6 +118,8 @@ def test_the_metrics_equal_a_count_of_predictions(seed, seen, unseen, at):
     result = accuracy(scores, labels, seen)
     assert result.s[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c < seen]), abs=1e-9)
     assert result.u[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c >= seen]), abs=1e-9)
+    by_class = result.by_class(PENALTIES[at])
+    assert by_class["seen"] + by_class["unseen"] == pytest.approx(list(per_class.values()))
 
 
 def test_the_choice_is_one_maximum_of_the_mean_and_not_the_last_checkpoint():
@@ -135,7 +141,54 @@ def test_whitening_keeps_the_mahalanobis_angles_between_class_means(float64, wid
     within = (x - means[labels]).T.cov(correction=0)
     centred = means - x.mean(0)
     gram = centred @ torch.linalg.inv(0.7 * within + 0.3 * within.diag().mean() * torch.eye(width)) @ centred.T
-    projected = apply_space(fit_space(x, labels, SpaceSettings("whiten", 0.3, 256)), means)
+    projected = apply_space(fit_space(x, labels, SpaceSettings("whiten", 0.5, 0.3, 256)), means)
     assert projected.shape == (5, 4)
     cosines = gram / gram.diag().outer(gram.diag()).sqrt()
     torch.testing.assert_close(projected @ projected.T / 4, cosines)
+
+
+def test_only_features_that_are_never_negative_get_the_root():
+    x, labels, settings = torch.tensor([[0.0], [4], [16]]), torch.arange(3), SpaceSettings("minmax", 0.5, 1, 1)
+    assert apply_space(fit_space(x, labels, settings), torch.tensor([[4.0], [-4]])).flatten().tolist() == [0.5, -0.5]
+    assert apply_space(fit_space(x - 1, labels, settings), x - 1).flatten().tolist() == [0, 0.25, 1]
+
+
+@pytest.mark.parametrize(("balanced", "share"), [(True, 0.5), (False, 0.1)])
+def test_balanced_batches_draw_a_small_class_as_often_as_a_large_one(balanced, share):
+    torch.manual_seed(0)
+    rows = Batches((torch.arange(10) == 3).long(), 2, toys.recipe({"dfg.balanced": balanced}).build({}).dfg).draw(500)
+    assert (rows == 3).float().mean() == pytest.approx(share, abs=0.02) and len(rows.unique()) == 10
+
+
+def test_the_cosine_classifier():
+    """Two seen classes at ±x. The model puts the first at +y, and an unseen class at (3, 4)."""
+    real, synthetic = torch.tensor([[1.0, 0], [-1, 0]]), torch.tensor([[[0.0, 1]], [[-1, 0]], [[3, 4]]])
+    evidence = Evidence({"v": real}, torch.arange(2), {"v": synthetic}, torch.zeros(3, 1))
+
+    def scores(smoothing, crowding):
+        settings = toys.recipe({"classifier.smoothing": smoothing, "classifier.crowding": crowding}).build({})
+        return classify(fit_classifier(evidence, settings.classifier, toys.CPU), {"v": 5 * real[:1]})[0].tolist()
+
+    assert scores(0, 0) == near([1, -1, 0.6])
+    assert scores(0.5, 0) == near([0.5**0.5, -1, 0.6])
+    # The nearest row of another class has the cosines -1, -1 and 0.6, whose mean is -7/15.
+    assert scores(0, 0.5) == near([1 + 4 / 15, -1 + 4 / 15, 0.6 - 8 / 15])
+
+
+def seeds_of(accuracies):
+    return {seed: {"seen": list(row), "unseen": list(row)} for seed, row in enumerate(accuracies)}
+
+
+def test_a_small_gap_is_clear_when_it_is_paired_and_only_shared_seeds_count():
+    base = np.random.default_rng(0).uniform(10, 90, size=(4, 30))
+    found = difference(seeds_of(base + 1), seeds_of(base[:3]))
+    assert found.clear and found.seeds == 3 and [found.mean, found.low, found.high] == pytest.approx([1] * 3, abs=0.05)
+    assert difference(seeds_of(base), {}) is None
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_gap_from_one_seed_or_one_class_is_not_clear(axis):
+    base = np.full((6, 6), 50.0)
+    lucky = base + 30 * np.expand_dims(np.arange(6) == 0, axis)
+    found = difference(seeds_of(lucky), seeds_of(base))
+    assert found.mean == pytest.approx(5) and not found.clear

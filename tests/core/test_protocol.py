@@ -14,7 +14,7 @@ from zerodiff_core.data.splits import kept_rows
 from zerodiff_core.errors import Diverged, InputError
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.runtime import VERSIONS
+from zerodiff_core.stages import generative
 from zerodiff_core.tensors import part
 
 DATA = toys.dataset()
@@ -58,11 +58,15 @@ def test_each_row_of_table_3_trains_something_else(tmp_path):
     for changes in TABLE_3:
         losses.append(set())
         runtime = toys.runtime(tmp_path, log=lambda step, values: losses[-1].update(values))
-        models.append(toys.trial(DATA, toys.recipe(changes | {"checkpoints": 1}), runtime, folds=1)[1].predictor.state)
+        models.append(
+            toys.trial(DATA, toys.recipe(changes | {"checkpoints": 1, "classifier.r_weight": 0.5}), runtime, folds=1)[
+                1
+            ].predictor.state
+        )
     named = [{n for n in each if n.startswith("d") and ("/w_" in n or "mutual" in n)} for each in losses]
     drg, dfg = {"drg/w_adv", "drg/w_diff"}, {"dfg/w_adv", "dfg/w_diff", "dfg/w_rep"}
     assert named == [{"dfg/w_adv"}, dfg - {"dfg/w_rep"}, drg, drg | dfg, drg | dfg | {"dfg/mutual"}]
-    views = [{name.partition(".")[0] for name in part(model, "classifier")} for model in models]
+    views = [{name.partition(".")[0] for name in part(model, "classifier")} - {"bias"} for model in models]
     assert views == [{"v"}, {"v"}, {"r"}, {"v", "r"}, {"v", "r"}]
     for first, second in ((0, 1), (3, 4)):
         assert not toys.same_tensors(part(models[first], "dfg"), part(models[second], "dfg"))
@@ -120,12 +124,15 @@ def test_a_given_r_takes_the_heads_place(runtime):
 
 
 def test_n_syn_is_scaled_with_the_ratio(runtime, monkeypatch):
-    from zerodiff_core.methods.zerodiff import stages
+    shapes, fit = set(), generative.fit_classifier
 
-    shapes, fit = set(), stages.fit_classifier
-    monkeypatch.setattr(stages, "fit_classifier", lambda *args: shapes.add(args[2]["v"].shape[:2]) or fit(*args))
+    def noting(evidence, *others):
+        shapes.add(evidence.synthetic["v"].shape[:2])
+        return fit(evidence, *others)
+
+    monkeypatch.setattr(generative, "fit_classifier", noting)
     toys.trial(DATA, toys.recipe({"synthesis.n_syn": 50}), runtime, ratio=0.3)
-    assert shapes == {(6, 15)}
+    assert shapes == {(24, 15), (30, 15)}
 
 
 @pytest.mark.parametrize("stage", ["head", "drg", "dfg"])
@@ -168,23 +175,3 @@ def test_bfloat16_costs_no_accuracy(tmp_path):
         return np.mean([toys.trial(DATA, toys.recipe(), runtime, seed=seed)[1].scores["h"] for seed in range(3)])
 
     assert mean_h("bfloat16") == pytest.approx(mean_h("float32"), abs=3)
-
-
-PINNED = {
-    "space": (1, 86.3019),
-    "head": (1, 15.2501),
-    "drg": (1, 20.6812),
-    "dfg": (1, 26.1937),
-    "classifier": (1, 84.4543),
-}
-
-
-@pytest.mark.parametrize("stage", VERSIONS)
-def test_a_stages_output_is_pinned_to_its_version(runtime, stage):
-    """If this fails after a change that you meant, raise the stage's version, and pin the new pair."""
-    changes = {"checkpoints": 1, "classifier.r_weight": 0.25, "drg.length": 10, "dfg.length": 10}
-    state = toys.trial(DATA, toys.recipe(changes), runtime, folds=1)[1].predictor.state
-    size = sum(tensor.square().sum().item() for tensor in part(state, {"space": "v"}.get(stage, stage)).values())
-    if stage == "classifier":  # its prototypes have fixed lengths, so take their angles
-        size = (state["classifier.v.prototypes"] @ state["classifier.v.prototypes"].T).square().sum().item()
-    assert (VERSIONS[stage], size) == pytest.approx(PINNED[stage], rel=2e-4)

@@ -1,13 +1,13 @@
 """The tuned step against its slow twin: plain autograd with a double backward, and torch's own Adam."""
 
-import dataclasses
 import itertools
 
 import pytest
 import torch
-from torch.nn.functional import binary_cross_entropy, leaky_relu, normalize
+from torch.nn.functional import binary_cross_entropy, normalize
 
 from tests import toys
+from tests.plain import plain_score, plain_scores_and_slope
 from zerodiff_core.bench import bench_trainer
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.zerodiff.networks import Shape
@@ -28,17 +28,6 @@ CASES = {
     "authors' DRG": ("authors", "drg", {}),
     "authors on AWA2": ("authors", "dfg", {"dfg.decoder.frozen": True, "dfg.decoder.normalize": True}),
 }
-
-
-def plain_score(critic, x, *conditions):
-    h = x @ critic.weight + torch.cat(conditions, 1) @ critic.condition.weight + critic.condition.bias
-    return leaky_relu(h, 0.2) @ critic.output
-
-
-def plain_gap_and_slope(critic, real, fake, mix, *conditions):
-    between = (mix * real + (1 - mix) * fake).requires_grad_()
-    (slope,) = torch.autograd.grad(plain_score(critic, between, *conditions).sum(), between, create_graph=True)
-    return plain_score(critic, real, *conditions) - plain_score(critic, fake, *conditions), slope.norm(dim=1)
 
 
 def make_trainer(case, hardware):
@@ -67,7 +56,7 @@ class PlainTrainer:
         settings, twin = self.settings, self.twin
         count = settings.critic_steps
         order = {"fresh": range(count + 1), "last": [*range(count), count - 1], "one": [0] * (count + 1)}
-        rows = torch.randint(50, (max(order[settings.batches]) + 1, settings.batch))[list(order[settings.batches])]
+        rows = twin.batches.draw(max(order[settings.batches]) + 1)[list(order[settings.batches])]
         with torch.no_grad():
             drawn, _ = twin.draw(rows[:-1])
         penalty = sum(self.update_critics(*(f.chunk(count)[k] for f in drawn)) for k in range(count)) / count
@@ -81,7 +70,8 @@ class PlainTrainer:
             self.twin.critics.items(), torch.rand(len(self.twin.critics), len(x), 1), strict=True
         ):
             pair = (x_t, fake_t) if name == "diff" else (x, fake)
-            gaps[name], slope = plain_gap_and_slope(each.critic, *pair, mix, *each.conditions(a, r, x_next, t))
+            scores, slope = plain_scores_and_slope(each.critic, *pair, mix, *each.conditions(a, r, x_next, t))
+            gaps[name] = scores[0] - scores[1]
             penalty = penalty + ((slope - 1) ** 2).mean()
         loss = self.settings.critic_weight * (self.penalty * penalty - sum(gap.mean() for gap in gaps.values()))
         self.descend(loss + self.mutual(gaps, t) + self.decoded(x, a), "critics", "decoder")
@@ -139,24 +129,25 @@ def test_the_critics_scores_penalty_and_gradients_equal_autograds(float64, monke
     critic = Critic(9, 5, 13)
     torch.nn.init.normal_(critic.condition.bias)
     real, fake, mix, pull = torch.randn(6, 9), torch.randn(6, 9), torch.rand(6, 1), torch.randn(6)
+    pulls = torch.randn(2, 6)
     conditions = torch.randn(6, 2), torch.randn(6, 3, requires_grad=True)
     wanted = critic.weight, critic.condition.weight, critic.condition.bias, critic.output, conditions[1]
 
-    gap, slope = critic(real, fake, mix, *conditions)
-    ((pull * gap).sum() + 10 * (slope - 1).square().mean()).backward()
+    scores, slope = critic(real, fake, mix, *conditions)
+    ((pulls * scores).sum() + 10 * (slope - 1).square().mean()).backward()
     tiled = [torch.cat([tile for _, tile in layer.gradients()]) for layer in (critic, critic.condition)]
     gradients = [*tiled, *(tensor.grad for tensor in wanted[2:])]
     fake.requires_grad_()
     score = critic.score(fake, *conditions)
 
     critic.requires_grad_(True)
-    plain_gap, plain_slope = plain_gap_and_slope(critic, real, fake.detach(), mix, *conditions)
-    plain = torch.autograd.grad((pull * plain_gap).sum() + 10 * (plain_slope - 1).square().mean(), wanted)
+    plain_scores, plain_slope = plain_scores_and_slope(critic, real, fake.detach(), mix, *conditions)
+    plain = torch.autograd.grad((pulls * plain_scores).sum() + 10 * (plain_slope - 1).square().mean(), wanted)
     expected = plain_score(critic, fake, *conditions)
-    pulls = [torch.autograd.grad(each @ pull, fake) for each in (score, expected)]
+    of_fake = [torch.autograd.grad(each @ pull, fake) for each in (score, expected)]
     torch.testing.assert_close(
-        [gap, slope, score, pulls[0], *gradients],
-        [plain_gap, plain_slope, expected, pulls[1], *plain],
+        [scores, slope, score, of_fake[0], *gradients],
+        [plain_scores, plain_slope, expected, of_fake[1], *plain],
         atol=1e-12,
         rtol=1e-10,
     )
@@ -238,7 +229,7 @@ def test_the_benchmark_has_the_reference_networks():
 
 def test_the_kept_generator_is_the_average_of_its_past_with_no_trace_of_its_start():
     trainer = make_trainer("fast", toys.CPU)
-    trainer.settings = dataclasses.replace(trainer.settings, ema=0.5)
+    trainer.average.decay = 0.5
     past = []
     for _ in range(2):
         trainer.step()

@@ -14,18 +14,18 @@ from hypothesis import strategies as st
 from tests import toys
 from tests.sweep.harness import ZERODIFF
 from zerodiff_core.errors import InputError
-from zerodiff_core.methods import METHODS
+from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.recipe import Recipe
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli import main
 from zerodiff_sweep.options import Options
-from zerodiff_sweep.report import interval
+from zerodiff_sweep.results import interval
 from zerodiff_sweep.spec import load_spec, parse_spec
 from zerodiff_sweep.tables import Table, as_csv
 
 ROOT = Path(__file__).parents[2]
-SETTINGS = leaves(METHODS["zerodiff"].schema)
+SETTINGS = leaves(find_method("zerodiff").schema)
 TINY = [argument for name, value in toys.TINY.items() for argument in ("--set", f"{name}={value}")]
 
 
@@ -98,7 +98,7 @@ def test_a_spec_as_people_type_it(tmp_path):
 
 
 NAMES = st.sampled_from([*SETTINGS, "low", "high", "log", "set", "space", "method", "zerodiff"])
-LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | NAMES
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_subnormal=False) | st.text(max_size=4) | NAMES
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3))
 
 
@@ -124,8 +124,8 @@ def test_a_preset_gives_every_setting(preset, data):
 
 def test_the_docs_name_every_setting_and_option():
     text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    for name, field in (SETTINGS | leaves(Options)).items():
-        assert field.metadata["doc"] in text, name
+    for schema in (Options, *(find_method(name).schema for name in METHODS)):
+        assert [name for name, field in leaves(schema).items() if field.metadata["doc"] not in text] == []
 
 
 def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):
@@ -150,6 +150,44 @@ def test_data_check(tmp_path, capsys):
 def test_a_benchmark_ends_with_its_seconds(options):
     printed = subprocess.check_output([*ZERODIFF, "bench", *options.split()], text=True)
     assert float(printed.splitlines()[-1]) > 0
+
+
+def test_a_setting_goes_to_the_methods_that_have_it_and_the_quick_start_is_for_no_data():
+    quick, full = (
+        load_spec("limited_data", given) for given in ({}, {"data": ["x"], "set": {"dfg.lr": 1, "model.lr": 2}})
+    )
+    assert (
+        set(quick.variants) < set(full.variants) == {"zerodiff", "sdvae", "vaegan", "cegan", "dfcaflow", "closed_form"}
+    )
+    assert [full.variants[name].fixed for name in ("zerodiff", "cegan", "closed_form")] == [
+        {"dfg.lr": 1},
+        {"model.lr": 2},
+        {},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("import torch\n", "import torc\n", r"mine.py, line \d+: ModuleNotFoundError"),
+        ("class Cvae(Model):", "class Cvae(Model)", "SyntaxError"),
+        ("class Cvae(Model):", "class Cvae:", "must define one subclass"),
+        ("hidden: int = 256", "hidden: int", "gives the setting model.hidden no default"),
+        ('"model.beta"', '"beta"', "did you mean model.beta?"),
+        ("@dataclass(frozen=True, kw_only=True)", "", "must be a frozen dataclass"),
+    ],
+)
+def test_a_faulty_plug_in_is_refused(tmp_path, old, new, message):
+    (tmp_path / "mine.py").write_text(Path(toys.EXAMPLE).read_text().replace(old, new))
+    (tmp_path / "study.yaml").write_text("methods: [mine.py]")
+    with pytest.raises(InputError, match=message):
+        load_spec(str(tmp_path / "study.yaml"), {})
+
+
+def test_a_saved_spec_is_the_same_study_with_its_plug_ins(tmp_path):
+    spec = load_spec("limited_data", {"methods": f"zla,{toys.EXAMPLE}", "set": {"model.beta": "2"}, "trials": "3"})
+    spec.save(tmp_path / "limited_data.yaml")
+    assert load_spec(str(tmp_path / "limited_data.yaml"), {}) == spec
 
 
 def test_the_interval():

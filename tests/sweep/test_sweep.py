@@ -124,6 +124,24 @@ def test_a_new_method_leaves_the_others_alone_and_a_changed_one_keeps_its_old_ro
     assert [row["ratio"] for row in new] == ["1.0"] * 2 and new[0]["revision"] != old_rows[0]["revision"]
 
 
+def test_a_plug_in_gets_a_row_and_editing_it_changes_only_that(moved):
+    old_rows, file = moved.rows("results.csv"), moved.folder / "mine.py"
+    shutil.copy(toys.EXAMPLE, file)
+    options = "--methods", "zerodiff,mine.py", "--ratios", "1", "--set", "model.length=60", "--set", "model.hidden=32"
+    moved.run(*options)
+    first = [row for row in moved.rows("results.csv") if row not in old_rows]
+    assert [row["method"] for row in first] == ["mine"] * 2 and float(first[0]["h"]) > 35
+    assert "model/kl" in moved.mlflow().get_run(first[0]["run_id"]).data.metrics
+    assert [row["against"] for row in moved.rows("comparisons.csv")] == ["mine", "zerodiff"]
+
+    file.write_text(file.read_text().replace("LeakyReLU(0.2)", "ReLU()"))
+    assert "mine changed (the hash of its file" in moved.run(*options)
+    second = [row for row in moved.rows("results.csv") if row not in old_rows]
+    assert moved.rows("superseded/results.csv") == first and len(moved.rows("results.csv")) == len(old_rows) + 2
+    weights = [Predictor.load(moved.out / rows[0]["model"]).state["model.decoder.0.weight"] for rows in (first, second)]
+    assert not weights[0].equal(weights[1])
+
+
 @pytest.mark.parametrize("dry", [[], ["--dry-run"]])
 def test_changed_data_or_protocol_is_refused_and_nothing_is_touched(moved, capsys, dry):
     """S3, Z4."""

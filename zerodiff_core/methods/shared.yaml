@@ -32,8 +32,8 @@ fast:
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]
-    model.lr: {low: 7.0e-4, high: 7.0e-3, log: true}
-    classifier.smoothing: [0, 0.5, 0.8]
+    model.lr: {low: 5.0e-4, high: 5.0e-3, log: true}
+    classifier.smoothing: [0, 0.4, 0.7, 1]
 
 paper:
   settings:

@@ -18,7 +18,7 @@ from zerodiff_core.tensors import Tensors, nest
 def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) -> Tensor:
     """From squared distances of [classes, seen classes]. A seen class's mean is predicted from the others alone."""
     seen, centre = len(means), means.mean(0)
-    kernel = (-settings.width * distances / distances[:seen].median().clamp_min(1e-12)).exp()
+    kernel = (-settings.width * distances / distances[:seen].mean().clamp_min(1e-12)).exp()
     inverse = torch.linalg.inv(kernel[:seen] + settings.ridge * torch.eye(seen).to(kernel))
     weights = inverse @ (means - centre).to(kernel)
     return torch.cat([means - weights / inverse.diagonal()[:, None], kernel[seen:] @ weights + centre]).to(means)

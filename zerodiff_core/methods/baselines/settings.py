@@ -82,7 +82,7 @@ class ClassNormSettings(ModelSettings):
 
 @dataclass(frozen=True)
 class KernelSettings:
-    width: float = setting("Sharpness of the Gaussian kernel, over the median squared distance", 1e-6)
+    width: float = setting("Sharpness of the Gaussian kernel, over the mean squared distance", 1e-6)
     ridge: float = setting("Added to the kernel's diagonal", 1e-6)
 
 

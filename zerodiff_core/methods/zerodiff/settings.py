@@ -8,8 +8,8 @@ from zerodiff_core.schema import setting
 from zerodiff_core.stages.settings import (
     GenerativeSettings,
     HeadSettings,
-    SynthesisSettings,
     ModelSettings,
+    SynthesisSettings,
 )
 
 
