@@ -74,8 +74,8 @@ def test_nodes_are_created_and_ended(aws, tmp_path, monkeypatch):
 
     ready = commands._bootstrap_config(config)
     provider = _get_node_provider(ready["provider"], ready["cluster_name"])
-    for name, role, count in (("head", "head", 1), ("gpu", "worker", 2)):
-        provider.create_node(ready["available_node_types"][name]["node_config"], {"ray-node-type": role}, count)
+    for name, role in (("head", "head"), ("gpu", "worker"), ("gpu", "worker")):
+        provider.create_node(ready["available_node_types"][name]["node_config"], {"ray-node-type": role}, 1)
 
     def nodes():
         return [node for each in ec2.describe_instances()["Reservations"] for node in each["Instances"]]

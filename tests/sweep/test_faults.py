@@ -105,7 +105,7 @@ def test_twenty_kills_at_random_moments(make_sweep):
 def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep, capsys):
     """S11, Z8."""
     methods = {
-        "sometimes": {"method": "zerodiff", "space": {"dfg.lr": [1e30, 0.002, 0.003]}},
+        "sometimes": {"method": "zerodiff", "space": {"dfg.lr": [1e30, 0.001, 0.003]}},
         "always": {"method": "zerodiff", "set": {"dfg.lr": 1e30}},
         "crashes": {"method": "zerodiff", "set": {"dfg.hidden": 10**15}},
     }

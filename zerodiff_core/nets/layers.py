@@ -95,8 +95,8 @@ class Mlp(nn.Module):
 class Shortcut(nn.Module):
     """Adds a linear path from the semantics to a network's output. With a `gain` of 0 it adds nothing.
 
-    Few classes teach a map from semantics that is nearly linear. The path learns that part `gain` times as fast, and the
-    network `gain` times as slowly, before it can learn the seen classes by heart.
+    Few classes teach a map from semantics that is nearly linear. The path learns that part `gain` times as fast, and
+    the network `gain` times as slowly, before it can learn the seen classes by heart.
     """
 
     def __init__(self, a_width: int, outputs: int, gain: float) -> None:

@@ -55,7 +55,7 @@ class Bucket:
         except S3Error as error:
             raise InputError(f"{error}. Check the bucket's name, AWS_ENDPOINT_URL and the credentials") from None
 
-    def put(self, key: str, content: bytes, **conditions: str) -> bool:
+    def put(self, key: str, content: bytes, **conditions: Any) -> bool:
         """One request, so all or nothing, with a checksum that the server verifies. False if a condition fails."""
         checksum = base64.b64encode(_md5(content)).decode()
         lost = ("PreconditionFailed", "ConditionalRequestConflict")

@@ -110,7 +110,7 @@ def _look(options: Options, bucket: Bucket | None) -> Hardware:
     return Hardware.choose(options.device, options.precision, options.threads)
 
 
-def _answer(function: Callable[[], T]) -> T | InputError:
+def _answer(function: Any) -> Any:
     try:
         return function()
     except InputError as error:

@@ -43,7 +43,8 @@ class Ddgan(Model):
         x, _, a = self.batch()
         with torch.no_grad():
             real, fake, side = self.pairs(x, a)
-        critic = critic_loss(*self.critic(real, fake, x.new_ones(len(x), 1), *side), self.settings.penalty)
+        scores, slope = self.critic(real, fake, x.new_ones(len(x), 1), *side)
+        critic = critic_loss(scores, slope, self.settings.penalty)
         self.descend(critic, "critic")
         _, fake, side = self.pairs(x, a)
         adversarial = softplus(-self.critic.score(fake, *side)).mean()

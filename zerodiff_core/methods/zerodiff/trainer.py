@@ -53,15 +53,15 @@ class GeneratorTrainer:
         self.encoder = encoder(shape) if settings.encoder else None
         self.decoder = decoder(shape) if dfg and dfg.decoder.weight else None
         self.critics: dict[str, Discriminator] = {name: Discriminator(shape, name) for name in settings.critics}
-        recipes = {
-            "generator": (self.generator, settings.lr, 0.5, settings.weight_decay),
-            "encoder": (self.encoder, settings.lr, 0.9 if shape.authors else 0.5),
-            "decoder": (self.decoder, DECODER_LR, 0.5),
-            "critics": (nn.ModuleDict(self.critics), settings.lr, 0.5),
-        }
-        self.networks = nn.ModuleDict({name: network for name, (network, *_) in recipes.items() if network})
+        critics = nn.ModuleDict(self.critics)
+        networks = {"generator": self.generator, "encoder": self.encoder, "decoder": self.decoder, "critics": critics}
+        self.networks = nn.ModuleDict({name: network for name, network in networks.items() if network})
         place(self.networks, hardware)
-        self.adam = {name: Adam(network, *recipes[name][1:]) for name, network in self.networks.items()}
+        rates, betas = {"decoder": DECODER_LR}, {"encoder": 0.9 if shape.authors else 0.5}
+        self.adam = {
+            name: Adam(network, rates.get(name, settings.lr), betas.get(name, 0.5), settings.weight_decay)
+            for name, network in self.networks.items()
+        }
         self.penalty = x.new_tensor(settings.penalty)
         self.average = Average(self.generator, settings.ema)
 
