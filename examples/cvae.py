@@ -31,8 +31,6 @@ def network(inputs: int, hidden: int, outputs: int) -> nn.Module:
 
 
 class Cvae(Model):
-    kept = ("decoder",)  # all that `synthesize` needs
-
     def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.encoder = network(self.width + self.a_width, settings.hidden, 2 * settings.latent)

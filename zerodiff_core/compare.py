@@ -8,6 +8,7 @@ import numpy as np
 from zerodiff_core.metrics import Array, harmonic_mean
 
 DRAWS = 2000
+FEWEST_SEEDS = 3  # with fewer, their spread is unknown
 ByClass = Mapping[str, Sequence[float]]  # one seed's accuracy on each "seen" and each "unseen" class
 
 
@@ -22,7 +23,7 @@ class Difference:
 
     @property
     def clear(self) -> bool:
-        return self.low > 0 or self.high < 0
+        return self.seeds >= FEWEST_SEEDS and (self.low > 0 or self.high < 0)
 
 
 def difference(first: Mapping[int, ByClass], second: Mapping[int, ByClass]) -> Difference | None:
@@ -33,8 +34,9 @@ def difference(first: Mapping[int, ByClass], second: Mapping[int, ByClass]) -> D
     rng = np.random.default_rng(0)
 
     def weights(count: int) -> Array:
-        """A row for each draw, after one that is the sample itself."""
-        return np.vstack([np.ones(count), rng.multinomial(count, np.full(count, 1 / count), DRAWS)]) / count
+        """A row for each draw, after one that is the sample itself. Drawing one fewer unbiases the variance."""
+        even, size = np.full(count, 1 / count), max(1, count - 1)
+        return np.vstack([even, rng.multinomial(size, even, DRAWS) / size])
 
     sides = []
     for side in ("unseen", "seen"):

@@ -48,10 +48,14 @@ def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime
     recipe = recipe.fixing(choice.cheap)
     task = Task.of(data, split, runtime.hardware.device)
     results = []
-    for number, (_, [(result, state)]) in enumerate(evaluate(data, split, task, recipe, runtime), start=1):
-        results.append(result)
-        if number <= choice.checkpoint:
-            chosen, kept = result, state | {"semantics": task.semantics}
+    try:
+        for number, (_, [(result, state)]) in enumerate(evaluate(data, split, task, recipe, runtime), start=1):
+            results.append(result)
+            if number <= choice.checkpoint:
+                chosen, kept = result, state | {"semantics": task.semantics}
+    except Diverged:
+        if len(results) < choice.checkpoint:
+            raise
     at = np.abs(PENALTIES - choice.penalty).argmin()
     scores = {
         "t1": chosen.t1,

@@ -1,6 +1,7 @@
 """A method with all its settings, and what a search may vary. Checking one imports no torch."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,7 @@ class Recipe:
     settings: dict[str, Any]
     space: dict[str, Any]  # searched across trials: a list, or {low, high, log}
     cheap: dict[str, list[Any]]  # tried in full inside each trial
+    limits: dict[str, list[float]]  # of each searched setting: past these it has no meaning
     source: str = ""  # a plug-in's file
 
     @classmethod
@@ -62,7 +64,12 @@ class Recipe:
                 settings[name] = min(max(settings[name], values["low"]), values["high"])
             elif settings[name] not in values:
                 settings[name] = values[0]
-        recipe = cls(method, settings, searched, cheap, source)
+        bounds = {name: leaves(schema)[name].metadata for name in searched | cheap}
+        limits = {
+            name: [end for end in (b.get("low"), b.get("high")) if end not in (None, math.inf)]
+            for name, b in bounds.items()
+        }
+        recipe = cls(method, settings, searched, cheap, limits, source)
         recipe.build({})
         for name, values in (searched | cheap).items():
             for value in values if isinstance(values, list) else (values["low"], values["high"]):

@@ -16,6 +16,7 @@ from zerodiff_sweep import commands
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.ui import PORT
 
+RESUMABLE = commands.sweep, commands.train
 DATA_HELP = "`digits`, a folder or s3://bucket/folder, with :SEMANTICS if it is not att"
 ARTIFACTS_HELP = "s3://bucket/folder, for the record, the models and the cache (default: $ZERODIFF_ARTIFACTS)"
 
@@ -31,7 +32,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Diverged as error:
         return _fail(1, str(error))
     except KeyboardInterrupt:
-        return _fail(130, "interrupted. The same command resumes")
+        return _fail(
+            130,
+            "interrupted"
+            + ". The same command resumes" * (args.command in RESUMABLE and not getattr(args, "cluster", None)),
+        )
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return _fail(1, f"{error}" + ". Make room for the output and the cache, and the same command resumes" * full)

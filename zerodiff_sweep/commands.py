@@ -4,6 +4,7 @@ A command returns False when some of its work failed.
 """
 
 import os
+import sys
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -37,7 +38,7 @@ def sweep(args: Namespace) -> bool:
             f"or give --artifacts or {ARTIFACTS}"
         )
     if record.bucket:
-        record.bucket.check()
+        record.check_bucket(write=True)
     from zerodiff_sweep import driver, preview, request
 
     datasets = request.load_all(spec)
@@ -138,7 +139,13 @@ def _fetched(args: Namespace) -> "Record":
     record = Record(args.folder)
     if not record.exists:
         record = Record(args.folder, args.artifacts or os.environ.get(ARTIFACTS))
-    record.refresh()
+    try:
+        record.refresh()
+    except InputError as error:
+        if not record.exists:
+            raise
+        print(f"{error}.\nThis is the folder as it was last fetched.", file=sys.stderr)
+        record.offline = True
     return record
 
 

@@ -27,8 +27,13 @@ LAST_TRACKING_SECONDS = 10  # after Ctrl-C or an error
 
 
 def sweep(request: Request, record: Record, cache: Path, start: float, workshop: type[Workshop] = Workshop) -> bool:
-    """Whether every cell has its scores, with no run left failed. `start` is when the time budget began."""
+    """Whether every cell has all its scores, with no run left failed. `start` is when the time budget began."""
+    new_here = not record.exists
     with record.driving():
+        if new_here and record.exists and record.replica:
+            console.print(
+                f"Going on with the sweep in {record.replica.bucket}. For a new one, give --out another name."
+            )
         manifest = _admit(request.manifest, record)
         cells = {cell.id: CellProgress(cell, map(Run.orphaned, record.runs(cell))) for cell in manifest.cells}
         asked = [cells[cell.id] for cell in request.manifest.cells]
@@ -60,7 +65,7 @@ def sweep(request: Request, record: Record, cache: Path, start: float, workshop:
         write_report(record, manifest, list(cells.values())).show()
     _sum_up(record, asked, planner, time.monotonic() - start)
     tracker.complain()
-    return all(progress.results and all(run.finished for run in progress.faults) for progress in asked)
+    return all(progress.whole for progress in asked)
 
 
 def _admit(asked: Manifest, record: Record) -> Manifest:
@@ -85,7 +90,7 @@ def _execute(request: Request, manifest: Manifest, planner: Planner, cache: Path
         from zerodiff_sweep.engine import execute  # imports Ray, which a local site has to set up first
 
         shop = workshop(manifest.id, cells, request.datasets, options, hardware, record.folder, link, cache, bucket)
-        execute(planner, shop)
+        execute(planner, shop, request.site.watch)
     if bucket:
         with suppress(S3Error):  # the next sweep trims it
             trim_bucket(bucket, options.cache_gb * 1e9)

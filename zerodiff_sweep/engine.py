@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 from ray import tune
@@ -26,7 +27,7 @@ TUNE_SETTINGS = {
 }
 
 
-def execute(planner: Planner, workshop: Workshop) -> None:
+def execute(planner: Planner, workshop: Workshop, watch: Callable[[], None]) -> None:
     """Run all that the planner asks for."""
     os.environ.update(TUNE_SETTINGS)
     # The data goes into Ray's object store once, and all workers of a node read it from there without a copy.
@@ -47,7 +48,7 @@ def execute(planner: Planner, workshop: Workshop) -> None:
         )
         try:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-                run_config = tune.RunConfig(storage_path=scratch, verbose=0)
+                run_config = tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Watch(watch)])
                 tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()
         except tune.TuneError as error:
             raise _unwrapped(error) or error from None
@@ -63,6 +64,14 @@ def _unwrapped(error: BaseException | None) -> BaseException | None:
     while error and not isinstance(error, OSError | InputError):
         error = error.__context__
     return error
+
+
+class _Watch(tune.Callback):
+    def __init__(self, watch: Callable[[], None]) -> None:
+        self.watch = watch
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self.watch()
 
 
 class _Searcher(Searcher):

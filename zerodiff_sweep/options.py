@@ -8,7 +8,7 @@ from zerodiff_core.schema import setting
 
 @dataclass(frozen=True)
 class Options:
-    trials: int = setting("Search trials for each cell", 1, 100_000, default=12)
+    trials: int = setting("Search trials for each cell", 1, 100_000, default=10)
     seeds: int = setting("Seeds that confirm each cell's winner", 1, 1000, default=5)
     folds: int = setting("Class folds for validation", 1, 100, default=4)
     outer_split: int = setting("If not 0, score on this split of `trainval` in place of the test rows", default=0)

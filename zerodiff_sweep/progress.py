@@ -79,6 +79,11 @@ class CellProgress:
         return [run for run in self.trials + self.confirmations if run.state in ("failed", "diverged")]
 
     @property
+    def whole(self) -> bool:
+        """A diverged trial is an outcome of the search, but a diverged seed is a score that is missing."""
+        return bool(self.results) and all(run.finished and run.seed is None for run in self.faults)
+
+    @property
     def trials_left(self) -> int:
         return self.cell.trials - self.searched
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import write_json
 from zerodiff_sweep.manifest import Manifest
-from zerodiff_sweep.remote.bucket import Bucket
+from zerodiff_sweep.remote.bucket import Bucket, endpoint
 from zerodiff_sweep.remote.replica import MANIFEST, Replica
 from zerodiff_sweep.run import Cell, Run
 
@@ -23,9 +23,10 @@ class Record:
         self.folder = folder.expanduser().resolve()
         self._manifest, self._remote = self.folder / MANIFEST, self.folder / "remote.json"
         self._lock = FileLock(self.folder / "driver.lock")
+        self.offline = False  # S3 did not answer, so the folder may be behind
         self.remote: dict[str, Any] = _read(self._remote) if self._remote.exists() else {}
         if artifacts_uri and "artifacts" not in self.remote:
-            self.remote = {"artifacts": str(Bucket.at(artifacts_uri)), "name": self.folder.name}
+            self.remote = {"artifacts": str(Bucket.at(artifacts_uri)), "name": self.folder.name, "endpoint": endpoint()}
         self.bucket = Bucket.at(self.remote["artifacts"]) if self.remote else None
         self.replica = self.bucket and Replica(self.folder, self.bucket / "sweeps" / self.remote["name"])
 
@@ -49,10 +50,16 @@ class Record:
         self.remote |= facts
         write_json(self._remote, self.remote)
 
+    def check_bucket(self, write: bool) -> None:
+        assert self.bucket
+        if self.remote["endpoint"] and not endpoint():  # the request would go to AWS
+            raise InputError(f"{self.folder} keeps its record at {self.remote['endpoint']}: set AWS_ENDPOINT_URL")
+        self.bucket.check(write)
+
     def refresh(self) -> None:
         """Fetch what a driver elsewhere has put in S3."""
         if self.replica and not self.driven_here:
-            self.replica.bucket.check(write=False)
+            self.check_bucket(write=False)
             self.check_folder()
             if self.replica.check_identity():
                 self.remember()
@@ -101,7 +108,7 @@ class Record:
 
     @property
     def driven(self) -> bool:
-        return self.driven_here or bool(self.replica and self.replica.lease.held)
+        return self.driven_here or bool(self.replica and not self.offline and self.replica.lease.held)
 
     @property
     def driven_here(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from zerodiff_core.compare import Difference, difference
+from zerodiff_core.compare import FEWEST_SEEDS, Difference, difference
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.status import fault_lines
@@ -61,7 +61,7 @@ def doubts(cells: Sequence[CellProgress]) -> list[str]:
         cell, curve = progress.cell, winner.choice.get("curve", [])
         signs = ["its best checkpoint was the last"] if winner.choice["checkpoint"] == len(curve) > 1 else []
         for name, values in (cell.recipe.space | cell.recipe.cheap).items():
-            if side := _edge(winner.settings(cell)[name], values):
+            if side := _edge(winner.settings(cell)[name], values, cell.recipe.limits[name]):
                 signs.append(f"{name} is at the {side} of its range")
         for sign in signs:
             found[cell.method, sign].append(f"{cell.dataset} {cell.percent}")
@@ -71,15 +71,27 @@ def doubts(cells: Sequence[CellProgress]) -> list[str]:
     return [f"{method} might do better with other limits: {'; '.join(signs)}." for method, signs in by_method.items()]
 
 
-def _edge(value: Any, values: Any) -> str:
-    """0 and 1 are where weights and shares end, and two listed values are a choice and no range."""
+def _edge(value: Any, values: Any, limits: list[float]) -> str:
+    """Two listed values are a choice, and no range."""
     if isinstance(values, list):
         if len(values) < 3 or isinstance(value, str | bool):
             return ""
-        values = {"low": min(values), "high": max(values), "log": False}
-    scale = math.log if values["log"] else float
-    place = (scale(value) - scale(values["low"])) / (scale(values["high"]) - scale(values["low"]))
-    return "bottom" if place <= EDGE and values["low"] else "top" if place >= 1 - EDGE and values["high"] != 1 else ""
+        low, high, place = min(values), max(values), {min(values): 0, max(values): 1}.get(value, 0.5)
+    else:
+        low, high, scale = values["low"], values["high"], math.log if values["log"] else float
+        place = (scale(value) - scale(low)) / (scale(high) - scale(low))
+    return (
+        "bottom" if place <= EDGE and low not in limits else "top" if place >= 1 - EDGE and high not in limits else ""
+    )
+
+
+def _unlike(group: Sequence[CellProgress]) -> list[str]:
+    """What should be the same for a fair comparison, and is not."""
+    set_ups = [
+        each.cell.recipe.settings | each.cell.recipe.space | {"precision": each.cell.precision} for each in group
+    ]
+    shared = [name for name in set_ups[0] if name.startswith(("space.", "precision"))]
+    return [name for name in shared if any(set_up[name] != set_ups[0][name] for set_up in set_ups)]
 
 
 def _groups(manifest: Manifest, cells: Sequence[CellProgress]) -> list[list[CellProgress]]:
@@ -113,7 +125,7 @@ def _difference(*pair: CellProgress) -> Difference | None:
 def _verdict(found: Difference | None) -> str:
     if found and found.clear:
         return f"{found.mean:+.1f} ({found.low:+.1f} to {found.high:+.1f})"
-    return "no clear difference" if found else ""
+    return "" if not found else "no clear difference" if found.seeds >= FEWEST_SEEDS else "too few seeds"
 
 
 def _notes(manifest: Manifest, cells: Sequence[CellProgress], compared: bool) -> list[str]:
@@ -130,6 +142,8 @@ def _notes(manifest: Manifest, cells: Sequence[CellProgress], compared: bool) ->
             "The best is bold, and the second best in italics. Differences have a 95% interval from a paired "
             "bootstrap over classes and seeds, with no correction for their number."
         )
+    if unlike := {name for group in _groups(manifest, cells) for name in _unlike(group)}:
+        notes.append(f"The methods are not on equal terms: they differ in {', '.join(sorted(unlike))}.")
     for name, data in manifest.data.items():
         if data["fine_tuned"]:
             notes.append(f"{name} came fine-tuned: its features have seen the discarded rows and validation classes.")

@@ -72,6 +72,9 @@ class Site:
         """Run it where a trial would run."""
         return function()
 
+    def watch(self) -> None:
+        """Called often while a sweep runs. It raises if the sweep could wait for ever."""
+
     @contextmanager
     def ray(self, data_bytes: int) -> Iterator[Link]:
         with local_ray(self.capacity.workers * self.capacity.threads, data_bytes):

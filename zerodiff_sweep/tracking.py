@@ -95,7 +95,7 @@ def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) 
     if record.driven_here:
         return
     runs = [run for progress in cells for run in progress.runs.values()]
-    if not record.driven:
+    if not (record.driven or record.offline):
         runs = [run.orphaned() for run in runs]
     elif tracking_uri(record.folder) != embedded_uri(record.folder):
         runs = []

@@ -1,6 +1,7 @@
 """The diffusion, the losses, the metrics and the choice, against values worked by hand."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from zerodiff_core.methods.zerodiff.settings import MutualSettings
 from zerodiff_core.metrics import NO_PENALTY, PENALTIES, accuracy
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.stages.batches import Batches
-from zerodiff_core.stages.classifier import Evidence, classify, fit_classifier
+from zerodiff_core.stages.classifier import classify, fit_classifier
+from zerodiff_core.stages.evidence import Evidence
 from zerodiff_core.stages.head import contrastive_loss
 from zerodiff_core.stages.settings import SpaceSettings
 from zerodiff_core.stages.space import apply_space, class_means, fit_space
@@ -162,12 +164,13 @@ def test_balanced_batches_draw_a_small_class_as_often_as_a_large_one(balanced, s
 
 def test_the_cosine_classifier():
     """Two seen classes at ±x. The model puts the first at +y, and an unseen class at (3, 4)."""
-    real, synthetic = torch.tensor([[1.0, 0], [-1, 0]]), torch.tensor([[[0.0, 1]], [[-1, 0]], [[3, 4]]])
-    evidence = Evidence({"v": real}, torch.arange(2), {"v": synthetic}, torch.zeros(3, 1))
+    real, synthetic = torch.tensor([[1.0, 0], [-1, 0]]), torch.tensor([[0.0, 1], [-1, 0], [3, 4]])
+    task = SimpleNamespace(labels=torch.arange(2), seen=2, stream=())
+    evidence = Evidence(task, toys.CPU, {"v": real}, torch.zeros(3, 1), lambda classes: {"v": synthetic[classes]}, 500)
 
     def scores(smoothing, crowding):
         settings = toys.recipe({"classifier.smoothing": smoothing, "classifier.crowding": crowding}).build({})
-        return classify(fit_classifier(evidence, settings.classifier, toys.CPU), {"v": 5 * real[:1]})[0].tolist()
+        return classify(fit_classifier(evidence, settings.classifier), {"v": 5 * real[:1]})[0].tolist()
 
     assert scores(0, 0) == near([1, -1, 0.6])
     assert scores(0.5, 0) == near([0.5**0.5, -1, 0.6])
@@ -183,7 +186,7 @@ def test_a_small_gap_is_clear_when_it_is_paired_and_only_shared_seeds_count():
     base = np.random.default_rng(0).uniform(10, 90, size=(4, 30))
     found = difference(seeds_of(base + 1), seeds_of(base[:3]))
     assert found.clear and found.seeds == 3 and [found.mean, found.low, found.high] == pytest.approx([1] * 3, abs=0.05)
-    assert difference(seeds_of(base), {}) is None
+    assert not difference(seeds_of(base + 1), seeds_of(base[:2])).clear and difference(seeds_of(base), {}) is None
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -1,6 +1,7 @@
 """One contract for every method."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,24 @@ def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     assert 100 * right[DATA.test_unseen].mean() == pytest.approx(result.scores["u"])
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"encoder", "decoder")', '"encoder", "decodr")', "no attribute `decodr`"),
+        ("class Cvae(Model):", "class Cvae(Model):\n    kept = ('encoder',)", "no attribute 'decoder'"),
+        (
+            "        self.encoder =",
+            "        self.w = nn.Parameter(torch.ones(1))\n        self.encoder =",
+            "w would not",
+        ),
+    ],
+)
+def test_a_plug_in_cannot_score_with_weights_that_it_did_not_train(tmp_path, runtime, old, new, message):
+    (tmp_path / "mine.py").write_text(Path(toys.EXAMPLE).read_text().replace(old, new))
+    with pytest.raises((AttributeError, TypeError), match=message):
+        toys.trial(DATA, toys.recipe_of(str(tmp_path / "mine.py"), SHORT), runtime)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, method):
     for name in ("AWA2", "SUN", "FLO"):
@@ -100,21 +119,21 @@ def test_a_cuda_graph_equals_the_eager_step(method):
 
 PINNED = {
     "space": (1, 87.3019),
-    "classifier": (1, 83.3897),
-    "head": (1, 15.2501),
-    "drg": (1, 20.4309),
-    "dfg": (1, 25.8141),
-    "model": (1, 175.974),
+    "classifier": (1, 87.6732),
+    "head": (1, 15.2959),
+    "drg": (1, 20.3832),
+    "dfg": (1, 25.8264),
+    "clswgan": (1, 227.411),
+    "vaegan": (1, 256.581),
+    "tfvaegan": (1, 76.6158),
+    "cegan": (1, 79.8812),
+    "sdvae": (1, 82.4457),
+    "dfcaflow": (1, 141.892),
+    "ddgan": (1, 213.736),
+    "zla": (1, 262.859),
+    "classnorm": (1, 260.348),
     "closed_form": (1, 263.731),
-    "clswgan": (1, 232.279),
-    "vaegan": (1, 256.138),
-    "tfvaegan": (1, 77.8064),
-    "cegan": (1, 75.2987),
-    "sdvae": (1, 81.9125),
-    "dfcaflow": (1, 133),
-    "ddgan": (1, 219.303),
-    "zla": (1, 337.002),
-    "classnorm": (1, 298.011),
+    "model": (1, 170.311),
 }
 
 

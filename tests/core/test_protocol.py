@@ -10,11 +10,14 @@ import pytest
 import torch
 
 from tests import toys
-from zerodiff_core.data.splits import kept_rows
+from zerodiff_core.choice import Choice
+from zerodiff_core.data.splits import final_split, kept_rows
 from zerodiff_core.errors import Diverged, InputError
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.stages import generative
+from zerodiff_core.protocol import confirm
+from zerodiff_core.stages.evidence import Evidence
+from zerodiff_core.stages.training import Training
 from zerodiff_core.tensors import part
 
 DATA = toys.dataset()
@@ -123,16 +126,36 @@ def test_a_given_r_takes_the_heads_place(runtime):
         model.predict(data.features)
 
 
-def test_n_syn_is_scaled_with_the_ratio(runtime, monkeypatch):
-    shapes, fit = set(), generative.fit_classifier
+@pytest.mark.parametrize(("kind", "draws"), [("softmax", {(18, 15), (24, 15)}), ("cosine", {(0, 50)})])
+def test_n_syn_is_scaled_with_the_ratio_where_rows_are_trained_on(runtime, monkeypatch, kind, draws):
+    asked, draw = set(), Evidence._draw
+    monkeypatch.setattr(Evidence, "_draw", lambda self, *rows: asked.add(rows) or draw(self, *rows))
+    toys.trial(DATA, toys.recipe({"synthesis.n_syn": 50, "classifier.kind": kind}), runtime, ratio=0.3)
+    assert asked == draws  # the first class drawn, and the rows of each
 
-    def noting(evidence, *others):
-        shapes.add(evidence.synthetic["v"].shape[:2])
-        return fit(evidence, *others)
 
-    monkeypatch.setattr(generative, "fit_classifier", noting)
-    toys.trial(DATA, toys.recipe({"synthesis.n_syn": 50}), runtime, ratio=0.3)
-    assert shapes == {(24, 15), (30, 15)}
+def test_divergence_after_the_chosen_checkpoint_costs_no_score(tmp_path, monkeypatch):
+    split, stretch = final_split(DATA, 1, 0), Training._stretch
+
+    def confirmed(checkpoint, name):
+        return confirm(
+            DATA,
+            split,
+            toys.recipe(),
+            Choice(checkpoint, toys.recipe().options()[0], 0, 0, []),
+            toys.runtime(tmp_path / name),
+        )
+
+    def late(training, steps):
+        if training.stage == "dfg" and training.done >= 20:
+            raise Diverged("dfg", 21, "a loss")
+        stretch(training, steps)
+
+    whole = confirmed(1, "whole")
+    monkeypatch.setattr(Training, "_stretch", late)
+    assert confirmed(1, "cut").scores["h"] == whole.scores["h"]
+    with pytest.raises(Diverged):
+        confirmed(2, "cut")
 
 
 @pytest.mark.parametrize("stage", ["head", "drg", "dfg"])

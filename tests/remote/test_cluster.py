@@ -112,6 +112,8 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     sweep.stop()  # the laptop closes
     assert "Running: " in subprocess.check_output([*ZERODIFF, "status", sweep.out], text=True)
 
+    assert "is still running" in sweep.run("--cluster", str(lab.file), status=2)
+
     ip(f"addr del {SERVICES}/24 dev lab")
     outage = time.monotonic()
     lab.wait_for_more(2)

@@ -1,6 +1,7 @@
 """Shares of GPUs, which Ray schedules whether or not the cards exist."""
 
 import json
+import math
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.sweep import harness
 from zerodiff_core.errors import InputError
 from zerodiff_sweep.options import Options
+from zerodiff_sweep.remote import cluster
 from zerodiff_sweep.site import Capacity, Node
 
 
@@ -32,6 +34,18 @@ def test_capacity(nodes, options, workers, sharers):
 def test_a_request_that_can_never_be_met_is_refused(nodes, options):
     with pytest.raises(InputError, match="a run needs"):
         Capacity.of(nodes, Options(**options))
+
+
+def test_a_sweep_whose_workers_never_return_ends(monkeypatch):
+    site, joined = object.__new__(cluster.Cluster), [Node(1, 0)]
+    monkeypatch.setattr(cluster, "_joined", lambda: joined)
+    site.worker_seen = -math.inf
+    site.watch()
+    joined.clear()
+    site.watch()
+    site.worker_seen -= 60 * cluster.WORKER_MINUTES
+    with pytest.raises(OSError, match="no worker came in 30 minutes"):
+        site.watch()
 
 
 # A Ray of two declared cards, on which trial 0 needs a whole one. Each attempt notes its card under the driver's lock.

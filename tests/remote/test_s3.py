@@ -45,7 +45,7 @@ def down(monkeypatch):
     return event
 
 
-def test_a_sweep_is_rebuilt_from_s3_alone(make_sweep):
+def test_a_sweep_is_rebuilt_from_s3_alone(make_sweep, monkeypatch, capsys):
     """S7, S10. The endpoint is in AWS_ENDPOINT_URL and nowhere else."""
     sweep = make_sweep(trials=2)
     sweep.spec["data"] = [share_data(sweep.spec["data"][0], Bucket.at(ODD))]
@@ -63,6 +63,11 @@ def test_a_sweep_is_rebuilt_from_s3_alone(make_sweep):
     link = sweep.mlflow().get_run(row["run_id"]).data.tags["model_uri"]
     assert link == row["model"] and Predictor.load(download_artifacts(link)).seen == toys.SEEN
     assert main(sweep.arguments("--artifacts", "s3://lab/elsewhere")) == 2
+
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    monkeypatch.delattr(Bucket, "_call")
+    assert (main(["status", str(sweep.out)]), main(sweep.arguments())) == (0, 2)
+    assert capsys.readouterr().err.count("set AWS_ENDPOINT_URL") == 2
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests import toys
 from tests.sweep.test_planner import cell
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.progress import CellProgress
@@ -19,7 +20,7 @@ def progress(method, accuracies, ratio=1.0, params=None, checkpoint=1):
     choice = {"val_h": 1, "checkpoint": checkpoint, "curve": [1, 1], "cheap": {"classifier.smoothing": 0}}
     runs = [Run("", 0, None, MIDDLING | (params or {}), "complete", fold_means=[1], choice=choice)]
     scores, by_class = dict.fromkeys(SHOWN, np.mean(accuracies)), dict.fromkeys(("seen", "unseen"), accuracies)
-    runs += [Run("", 0, seed, {}, "complete", scores=scores, by_class=by_class) for seed in range(2)]
+    runs += [Run("", 0, seed, {}, "complete", scores=scores, by_class=by_class) for seed in range(3)]
     return CellProgress(replace(cell(ratio), method=method), runs)
 
 
@@ -39,7 +40,9 @@ def test_the_best_two_of_each_ratio_are_marked_and_differences_are_judged():
     ]
     assert table.ranks == {(row, column): row for row in (1, 2) for column in (3, 6, 7)}
     assert "| **60.0 ±0.0** |" in table.markdown() and r"\textit{59.0 $\pm$0.0}" in table.latex()
-    assert len(list(comparisons(MANIFEST, cells))) == 6
+    assert len(list(comparisons(MANIFEST, cells))) == 6 and "equal terms" not in table.markdown()
+    cells[0].cell.recipe = toys.recipe({"space.shrinkage": 0.6})
+    assert "not on equal terms: they differ in space.shrinkage." in results_table(MANIFEST, cells).markdown()
 
 
 @pytest.mark.parametrize(

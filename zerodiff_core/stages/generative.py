@@ -4,22 +4,21 @@ from collections.abc import Callable, Generator
 from functools import lru_cache, partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.nets.layers import place
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.classifier import Evidence, fit_classifier
+from zerodiff_core.stages.classifier import fit_classifier
+from zerodiff_core.stages.evidence import Evidence
 from zerodiff_core.stages.model import Model, ModelTrainer, Problem
-from zerodiff_core.stages.settings import GenerativeSettings, SynthesisSettings
+from zerodiff_core.stages.settings import SynthesisSettings
 from zerodiff_core.stages.space import apply_semantics, apply_space, fit_semantics, fit_space
 from zerodiff_core.stages.training import Training, iterations
 from zerodiff_core.stages.views import Spaces, apply_layer
 from zerodiff_core.task import Checkpoint, Task
 from zerodiff_core.tensors import Tensors, nest, part
 
-CHUNK = 1024  # rows at a time, which keeps activations in the processor's cache
 Synthesize = Callable[[Tensor, Any], Tensors]  # from class numbers and synthesis settings, to a row for each
 
 
@@ -29,23 +28,10 @@ def classifiers(
     """One checkpoint's classifier, for any cheap settings."""
 
     @lru_cache(maxsize=1)
-    @torch.no_grad()
     def evidence(settings: SynthesisSettings) -> Evidence:
-        count = max(1, round(settings.n_syn * task.ratio))
-        classes = torch.arange(len(a), device=a.device).repeat_interleave(count)
-        synthetic = {view: x.new_empty(len(classes), x.shape[1]) for view, x in real.items()}
-        with hardware.stream(task.stream, "synthesis"):
-            for start in range(0, len(classes), CHUNK):
-                for view, rows in synthesize(classes[start : start + CHUNK], settings).items():
-                    synthetic[view][start : start + CHUNK] = rows
-        return Evidence(real, task.labels, {view: x.view(len(a), count, -1) for view, x in synthetic.items()}, a)
+        return Evidence(task, hardware, real, a, lambda classes: synthesize(classes, settings), settings.n_syn)
 
-    def classifier(settings: GenerativeSettings) -> Tensors:
-        found = evidence(settings.synthesis)
-        with hardware.stream(task.stream, "classifier"):
-            return fit_classifier(found, settings.classifier, hardware)
-
-    return classifier
+    return lambda settings: fit_classifier(evidence(settings.synthesis), settings.classifier)
 
 
 def fit_model(
@@ -64,7 +50,7 @@ def fit_model(
     for step, weights in training.checkpoints(iterations(own, len(x)), settings.checkpoints):
         with hardware.stream("load"):
             model = kind(problem, own).eval()
-        model.load_state_dict(weights, strict=False)
+        model.keep(weights)
         place(model, hardware)
         real, fitted = {"v": x}, nest(model=weights)
         if layer := model.embedding():

@@ -24,7 +24,7 @@ class Problem:
 class Model(nn.Module):
     """Each child module gets an Adam of its own. Keep any other state in buffers, so that training can resume."""
 
-    kept: ClassVar[tuple[str, ...]] = ("generator",)  # the children that `synthesize` and `embedding` use
+    kept: ClassVar[tuple[str, ...]] = ()  # the children that `synthesize` and `embedding` use, if not all
     beta1: ClassVar[float] = 0.5
     graphed: ClassVar[bool] = False  # true promises that `step` reads no value on the host: see `training.stepper`
 
@@ -62,22 +62,34 @@ class Model(nn.Module):
 
     def descend(self, loss: Tensor, *children: str) -> None:
         """Update these children, and forget the gradients of the others."""
+        for name in children:
+            self.get_submodule(name)  # raises for a misspelt one
         loss.backward()
         for name, adam in self.adam.items():
             adam.step() if name in children else adam.clear()
+
+    def keep(self, weights: Tensors) -> None:
+        """Take on a snapshot. The other children go, so that none can be used untrained."""
+        for name, _ in list(self.named_children()):
+            if self.kept and name not in self.kept:
+                delattr(self, name)
+        self.load_state_dict(weights)
 
 
 class ModelTrainer:
     def __init__(self, model: Model, hardware: Hardware) -> None:
         settings = model.settings
         self.model, self.graphed = model, model.graphed
+        for name, _ in model.named_parameters(recurse=False):
+            raise TypeError(f"the parameter {name} would not be trained: put it in a child module")
         place(model, hardware)
         children = {name: child for name, child in model.named_children() if list(child.parameters())}
         model.adam = {
             name: Adam(child, settings.lr, model.beta1, settings.weight_decay) for name, child in children.items()
         }
         model.prepare()
-        self.average = Average(nn.ModuleDict({name: model.get_submodule(name) for name in model.kept}), settings.ema)
+        kept = {name: model.get_submodule(name) for name in model.kept} or dict(model.named_children())
+        self.average = Average(nn.ModuleDict(kept), settings.ema)
 
     def step(self) -> Tensors:
         losses = self.model.step()
@@ -89,4 +101,5 @@ class ModelTrainer:
         return [*of_adams, *self.average.tensors(), *self.model.buffers()]
 
     def snapshot(self) -> Tensors:
-        return self.average.snapshot()
+        own = {name: tensor.clone() for name, tensor in self.model.state_dict().items() if "." not in name}
+        return self.average.snapshot() | own

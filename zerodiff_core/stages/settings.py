@@ -37,7 +37,7 @@ class HeadSettings:
 
 @dataclass(frozen=True)
 class SynthesisSettings:
-    n_syn: int = setting("N_syn: rows for each class at ratio 1. It is scaled with the ratio", 1)
+    n_syn: int = setting("N_syn: rows for each class. `softmax` and `zla` scale it with the ratio", 1)
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ def _mixed(axes: Tensor) -> Tensor:
     Adam moves every coordinate at the same speed, so on principal axes it fits the weak, noisy directions as fast as
     the strong ones. Rotated, it learns the strong ones first, and stopping early regularises.
     """
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # LAPACK's signs vary with the processor
     return axes @ torch.from_numpy(dct(torch.eye(axes.shape[1]).numpy(), norm="ortho")).to(axes).T
 
 

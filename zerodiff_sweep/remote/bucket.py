@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import re
 import uuid
 from dataclasses import dataclass
@@ -94,6 +95,10 @@ class Bucket:
             if isinstance(error, ClientError) and error.response["Error"].get("Code") in expected:
                 return None
             raise S3Error(f"{self}: {error}") from None
+
+
+def endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
 def same_content(entry: dict[str, Any], content: bytes) -> bool:

@@ -42,6 +42,7 @@ class Cluster(Site):
             raise InputError(f"RAY_ADDRESS is {address}, but no Ray answers there: {error}") from None
         self.capacity = Capacity.of(_all_nodes(), options)
         self.hardware = self.call(partial(_look, options, bucket))
+        self.worker_seen = time.monotonic()
         if self.capacity.sharers and self.hardware.device != "cuda":
             console.print("The workers declare GPUs, but their PyTorch finds none, so runs compute on the CPU.")
 
@@ -57,6 +58,12 @@ class Cluster(Site):
         if isinstance(answer, InputError):
             raise InputError(*(f"on a worker: {fault}" for fault in answer.args))
         return answer
+
+    def watch(self) -> None:
+        if (now := time.monotonic()) > self.worker_seen + 10 and _joined():
+            self.worker_seen = now
+        if now > self.worker_seen + 60 * WORKER_MINUTES:
+            raise OSError(f"{_no_worker()}. The same command resumes")
 
     @contextmanager
     def ray(self, data_bytes: int) -> Iterator[Link]:
@@ -87,11 +94,15 @@ def _all_nodes() -> list[Node]:
     config = launched.exists() and yaml.safe_load(launched.read_bytes())
     deadline = time.monotonic() + 60 * WORKER_MINUTES
     while time.monotonic() < deadline:
-        joined = [_node(node["Resources"]) for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
+        joined = _joined()
         if (nodes := possible_nodes(config, joined) if config else []) is not None:
             return nodes or joined
         time.sleep(1)
     raise _no_worker()
+
+
+def _joined() -> list[Node]:
+    return [_node(node["Resources"]) for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
 
 
 def _node(resources: dict[str, float]) -> Node:

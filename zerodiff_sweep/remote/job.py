@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 import tempfile
 import uuid
@@ -20,6 +21,7 @@ from zerodiff_sweep.shipped import copy_program
 from zerodiff_sweep.spec import Spec
 
 HOME = "~/.zerodiff"  # on a node: see infra/node.sh
+UNDER_WAY = "pending", "running"
 
 
 def artifacts_of(cluster: Path) -> str | None:
@@ -49,10 +51,15 @@ class Job:
     def follow(self) -> bool:
         """Print the log until the job ends, and say whether it succeeded."""
         self._ray(f"logs --follow {self.name} || true")
-        status = self._ray(f"status {self.name}", with_output=True)
-        if b"RUNNING" in status:  # SSH has the terminal, so Ctrl-C went to the head
+        if (state := self.state()) in UNDER_WAY:  # SSH has the terminal, so Ctrl-C went to the head
             raise KeyboardInterrupt
-        return b"succeeded" in status
+        return state == "succeeded"
+
+    def state(self) -> str:
+        """Empty if the head does not know the job."""
+        answer = self._ray(f"status {self.name} 2>&1 || true", with_output=True).decode(errors="replace")
+        found = re.search(r"Status for job '[^']*': (\w+)|Job '[^']*' (succeeded|failed)", answer)
+        return (found[1] or found[2]).lower() if found else ""
 
     def stop(self) -> None:
         self._ray(f"stop {self.name}")
@@ -80,10 +87,13 @@ def submit(cluster: Path, spec: Spec, record: Record, dry_run: bool) -> Job:
     """The head gets this copy of the program, so the cluster needs no update when the code changes."""
     assert record.bucket and record.replica
     record.check_folder()
-    if not record.replica.check_identity() and record.exists:
-        with record.driving():  # a sweep that began here moves to S3
-            pass
     if not dry_run:
+        # A job takes the lease only when it has a worker, which can be minutes after its start.
+        if "job" in record.remote and replace(Job.of(record), cluster=str(cluster)).state() in UNDER_WAY:
+            raise InputError(f"the sweep in {record.folder} is still running: see `zerodiff logs` and `zerodiff stop`")
+        if not record.replica.check_identity() and record.exists:
+            with record.driving():  # a sweep that began here moves to S3
+                pass
         record.replica.lease.wait()
     job = Job(str(cluster.resolve()), f"zerodiff-{uuid.uuid4().hex[:8]}")
     # The head's folder is new to each place in S3, and has the name that the sweep has there.

@@ -21,8 +21,10 @@ class Outbox:
         self.waiting: deque[str] = deque()
         self.error: S3Error | None = None
         self._sending, self._closed = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._loop, daemon=True)
-        self._thread.start()
+        self._beating = True
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._beat, self._retry)]
+        for thread in self._threads:
+            thread.start()
 
     def send(self, *keys: str) -> None:
         """When this returns the files are in S3, unless it is down."""
@@ -42,21 +44,31 @@ class Outbox:
         while self.waiting and time.monotonic() < deadline:
             time.sleep(0.1)
         self._closed.set()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
 
     def _drain(self) -> None:
-        while self.waiting:
+        while self.waiting and self._beating and not self._closed.is_set():
             with self._sending:
                 if self.waiting:
                     with suppress(FileNotFoundError):  # the cache has evicted it
                         self.bucket.put(self.waiting[0], (self.folder / self.waiting[0]).read_bytes())
                     self.waiting.popleft()
 
-    def _loop(self) -> None:
+    def _beat(self) -> None:
+        """It has a thread of its own, so that a long upload cannot hold it up."""
         while not self._closed.wait(BEAT_SECONDS):
             try:
                 self.beat()
-                self._drain()
-                self.error = None
+                self._beating = True
+            except S3Error as error:
+                self._beating, self.error = False, error
+
+    def _retry(self) -> None:
+        while not self._closed.wait(BEAT_SECONDS):
+            try:
+                if self._beating:
+                    self._drain()
+                    self.error = None if self._beating else self.error
             except S3Error as error:
                 self.error = error

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from zerodiff_core.methods.baselines.settings import ClosedFormSettings, KernelSettings
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.classifier import Evidence, fit_classifier
+from zerodiff_core.stages.classifier import fit_classifier
+from zerodiff_core.stages.evidence import Evidence
 from zerodiff_core.stages.space import apply_semantics, class_means, fit_semantics
 from zerodiff_core.stages.views import Spaces
 from zerodiff_core.task import Checkpoint, Task
@@ -32,10 +33,10 @@ def fit(task: Task, settings: ClosedFormSettings, runtime: Runtime) -> Generator
 
     @cache
     def evidence(kernel: KernelSettings) -> Evidence:
-        return Evidence({"v": x}, task.labels, {"v": predict_means(distances, means, kernel)[:, None]}, a)
+        predicted = predict_means(distances, means, kernel)
+        return Evidence(task, runtime.hardware, {"v": x}, a, lambda classes: {"v": predicted[classes]}, n_syn=1)
 
     def classifier(chosen: ClosedFormSettings) -> Tensors:
-        with runtime.hardware.stream(task.stream, "classifier"):
-            return fit_classifier(evidence(chosen.kernel), chosen.classifier, runtime.hardware)
+        return fit_classifier(evidence(chosen.kernel), chosen.classifier)
 
     yield Checkpoint(0, state | nest(a=semantics), classifier)

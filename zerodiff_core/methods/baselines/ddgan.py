@@ -18,6 +18,7 @@ def critic_loss(scores: Tensor, slope: Tensor, penalty: float) -> Tensor:
 
 
 class Ddgan(Model):
+    kept = ("generator",)
     graphed = True
 
     def __init__(self, problem: Problem, settings: DdganSettings) -> None:

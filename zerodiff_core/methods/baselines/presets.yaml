@@ -125,7 +125,7 @@ sdvae:
       model.relation_weight: 5
       model.correlation_weight: 0.003
       model.kl_weight: 1
-      model.warm_up: 110000
+      model.warm_up: 1000
       model.dropout: 0
       model.weight_decay: 1.0e-8
       synthesis.n_syn: 1000
@@ -134,7 +134,7 @@ sdvae:
       classifier.epochs: 50
     space: {}
     by_data:
-      awa2: {model.embedding: 1024, model.relation_weight: 0.5, model.correlation_weight: 1, model.dropout: 0.2, model.lr: 3.0e-5, model.length: 220, model.warm_up: 37000, synthesis.n_syn: 5000}
+      awa2: {model.embedding: 1024, model.relation_weight: 0.5, model.correlation_weight: 1, model.dropout: 0.2, model.lr: 3.0e-5, model.length: 220, model.warm_up: 100, synthesis.n_syn: 5000}
       sun: {model.relation_weight: 30, model.correlation_weight: 0.3, model.dropout: 0.4, model.lr: 3.0e-4, model.length: 400, synthesis.n_syn: 400}
       flo: {model.relation_weight: 3, model.correlation_weight: 0.1, model.dropout: 0.2, model.length: 400, synthesis.n_syn: 1200}
 

@@ -1,5 +1,7 @@
 """SDGZSL, the paper's SDVAE: a VAE, and an autoencoder that parts what the semantics tell (h_s) from the rest (h_n)."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, leaky_relu, mse_loss
@@ -8,6 +10,7 @@ from zerodiff_core.methods.baselines.settings import SdvaeSettings
 from zerodiff_core.nets.layers import LEAK, Generating, Linear, Mlp, Relation, frozen_layer
 from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.training import iterations
 from zerodiff_core.tensors import Tensors
 
 
@@ -40,6 +43,7 @@ class Sdvae(Model):
         self.embed, self.restore = Linear(self.width, 2 * half), Mlp(2 * half, settings.hidden, self.width)
         self.relation = Relation(half, self.a_width, settings.relation_hidden, 0)
         self.discriminator = Linear(2 * half, 2)
+        self.warm_up = iterations(replace(settings, length=settings.warm_up), len(problem.x))
         self.warmth = nn.Buffer(torch.zeros(()))
 
     def step(self) -> Tensors:
@@ -65,7 +69,7 @@ class Sdvae(Model):
         pairs = h.detach(), torch.cat([h_s, h_n.roll(1, 0)], dim=1).detach()
         terms["discriminator"] = discriminator_loss(*(self.discriminator(pair).sigmoid() for pair in pairs))
         self.descend(terms["discriminator"], "discriminator")
-        self.warmth.add_(1 / settings.warm_up).clamp_(max=1)
+        self.warmth.add_(1 / self.warm_up).clamp_(max=1)
         return terms
 
     def synthesize(self, a: Tensor) -> Tensor:

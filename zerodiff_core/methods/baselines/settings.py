@@ -52,7 +52,7 @@ class SdvaeSettings(GeneratorSettings):
     relation_weight: float = setting("Weight of the relation loss")
     correlation_weight: float = setting("Weight of the total correlation of h_s and h_n")
     kl_weight: float = setting("Weight of the KL term")
-    warm_up: int = setting("Iterations over which the last two weights rise from 0", 1)
+    warm_up: int = setting("Length, in `unit`, over which the last two weights rise from 0", 1)
     dropout: float = setting("Of h in training", 0, 0.95)
 
 

@@ -13,6 +13,7 @@ from zerodiff_core.tensors import Tensors
 
 
 class Wgan(Model):
+    kept: ClassVar[tuple[str, ...]] = ("generator",)
     graphed = True
     with_critic: ClassVar[tuple[str, ...]] = ()  # the children that learn in the critic's update
     with_generator: ClassVar[tuple[str, ...]] = ()
