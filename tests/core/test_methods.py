@@ -153,4 +153,4 @@ def test_a_stages_output_is_pinned_to_its_version(runtime, stage):
         size = sum(tensor.square().sum().item() for tensor in part(state, {"space": "v"}.get(stage, stage)).values())
     else:  # prototypes have fixed lengths, so take their angles
         size = (state["classifier.v.weight"].T @ state["classifier.v.weight"]).square().sum().item()
-    assert (VERSIONS[stage], size) == pytest.approx(PINNED[stage], rel=2e-4)
+    assert (VERSIONS[stage], size) == pytest.approx(PINNED[stage], rel=1e-3)

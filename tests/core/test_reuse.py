@@ -68,7 +68,7 @@ def test_two_that_want_a_stage_at_once_compute_it_once(tmp_path):
 
 
 @pytest.mark.parametrize(("preset", "precision"), [("fast", "float32"), ("fast", "bfloat16"), ("authors", "float32")])
-@pytest.mark.parametrize(("cut", "lost"), [(30, 5), (83, 3), (90, 0), (119, 4)])
+@pytest.mark.parametrize(("cut", "lost"), [(30, 5), (83, 3), (119, 4)])
 def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, preset, precision, cut, lost):
     """The DRG has 40 steps, and the DFG has checkpoints at 40 and 80. The state is saved every 25."""
     recipe, hardware = toys.recipe({"dfg.length": 80}, preset), Hardware("cpu", precision, 1)

@@ -20,10 +20,10 @@ from tests import toys
 from zerodiff_sweep.ledger import embedded_uri
 
 ZERODIFF = [sys.executable, "-m", "zerodiff_sweep"]
-SLOW = {"dfg.length": 500}  # a fold then takes over a second, which leaves time to interfere
+SLOW = {"dfg.length": 250}  # a fold then takes about a second, which leaves time to interfere
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"

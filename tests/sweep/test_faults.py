@@ -19,7 +19,7 @@ from zerodiff_sweep.cli import main
 
 def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_sweep):
     """S1, S4."""
-    whole, cut = (make_sweep({"dfg.length": 150}, trials=8, workers=1) for _ in range(2))
+    whole, cut = (make_sweep({"dfg.length": 100}, trials=8, workers=1) for _ in range(2))
     whole.start()
     cut.start()
     wait_for(lambda: len(cut.finished()) >= 3 and cut.records("running"))

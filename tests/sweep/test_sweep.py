@@ -108,38 +108,27 @@ def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
     )
 
 
-def test_a_new_method_leaves_the_others_alone_and_a_changed_one_keeps_its_old_rows(moved):
-    old_rows, before = moved.rows("results.csv"), moved.records()
-    moved.spec["methods"] = {"zerodiff": None, ODD_NAME: {"method": "zerodiff", "set": {"generators": "drg"}}}
-    moved.run()
-    assert before.items() <= moved.records().items()
-    added = [row for row in moved.rows("results.csv") if row not in old_rows]
-    assert [row["method"] for row in added] == [f"'{ODD_NAME}"] * 4
-    assert "&lt;b&gt;a_b &amp; 50%" in (moved.out / "report.html").read_text()
-
-    log = moved.run("--methods", "zerodiff", "--ratios", "1", "--set", "dfg.batch=16")
-    assert "dfg.batch was 32, and is now 16" in log
-    assert moved.rows("superseded/results.csv") == old_rows
-    new = [row for row in moved.rows("results.csv") if row not in added]
-    assert [row["ratio"] for row in new] == ["1.0"] * 2 and new[0]["revision"] != old_rows[0]["revision"]
-
-
-def test_a_plug_in_gets_a_row_and_editing_it_changes_only_that(moved):
-    old_rows, file = moved.rows("results.csv"), moved.folder / "mine.py"
+def test_a_plug_in_gets_a_row_and_editing_it_starts_a_revision_of_that_row_alone(moved, capsys):
+    old_rows, before, file = moved.rows("results.csv"), moved.records(), moved.folder / "mine.py"
     shutil.copy(toys.EXAMPLE, file)
-    options = "--methods", "zerodiff,mine.py", "--ratios", "1", "--set", "model.length=60", "--set", "model.hidden=32"
-    moved.run(*options)
+    own = {"method": "mine.py", "set": {"model.length": 60, "model.hidden": 32}}
+    moved.spec |= {"methods": {"zerodiff": None, ODD_NAME: own}, "ratios": [1]}
+    moved.run()
     first = [row for row in moved.rows("results.csv") if row not in old_rows]
-    assert [row["method"] for row in first] == ["mine"] * 2 and float(first[0]["h"]) > 35
+    assert [row["method"] for row in first] == [f"'{ODD_NAME}"] * 2 and float(first[0]["h"]) > 35
+    assert "&lt;b&gt;a_b &amp; 50%" in (moved.out / "report.html").read_text()
     assert "model/kl" in moved.mlflow().get_run(first[0]["run_id"]).data.metrics
-    assert [row["against"] for row in moved.rows("comparisons.csv")] == ["mine", "zerodiff"]
+    assert [row["against"] for row in moved.rows("comparisons.csv")] == [f"'{ODD_NAME}", "zerodiff"]
 
     file.write_text(file.read_text().replace("LeakyReLU(0.2)", "ReLU()"))
-    assert "mine changed (the hash of its file" in moved.run(*options)
+    assert f"{ODD_NAME} changed (the hash of its file" in moved.run()
     second = [row for row in moved.rows("results.csv") if row not in old_rows]
     assert moved.rows("superseded/results.csv") == first and len(moved.rows("results.csv")) == len(old_rows) + 2
     weights = [Predictor.load(moved.out / rows[0]["model"]).state["model.decoder.0.weight"] for rows in (first, second)]
-    assert not weights[0].equal(weights[1])
+    assert not weights[0].equal(weights[1]) and before.items() <= moved.records().items()
+
+    assert main(moved.arguments("--dry-run", "--set", "dfg.batch=16")) == 0
+    assert "zerodiff changed (dfg.batch was 32, and is now 16)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("dry", [[], ["--dry-run"]])
