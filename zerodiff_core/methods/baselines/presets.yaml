@@ -1,4 +1,4 @@
-# Over ../shared.yaml. `paper` has each method's published values for CUB, and `authors` is the same.
+# Over methods/shared.yaml. `paper` has each method's published values for CUB, and `authors` is the same.
 
 clswgan:
   fast:

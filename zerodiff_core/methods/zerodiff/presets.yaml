@@ -1,4 +1,4 @@
-# Over ../shared.yaml, each preset extending the one before. docs/method.md explains the differences between the presets.
+# Over methods/shared.yaml, each preset extending the one before. docs/method.md explains the differences between the presets.
 
 fast:
   settings:
