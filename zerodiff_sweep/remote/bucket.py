@@ -56,7 +56,7 @@ class Bucket:
         except S3Error as error:
             raise InputError(f"{error}. Check the bucket's name, AWS_ENDPOINT_URL and the credentials") from None
 
-    def put(self, key: str, content: bytes, **conditions: Any) -> bool:
+    def put(self, key: str, content: bytes, **conditions: str) -> bool:
         """One request, so all or nothing, with a checksum that the server verifies. False if a condition fails."""
         checksum = base64.b64encode(_md5(content)).decode()
         lost = ("PreconditionFailed", "ConditionalRequestConflict")
@@ -84,7 +84,7 @@ class Bucket:
                 return {key: entry for key, entry in found.items() if not {"", ".."} & set(key.split("/"))}
             request["ContinuationToken"] = page["NextContinuationToken"]
 
-    def _call(self, operation: str, expected: tuple[str, ...] = (), **arguments: Any) -> Any:
+    def _call(self, operation: str, expected: tuple[str, ...] = (), /, **arguments: Any) -> Any:
         """The answer, or None after an `expected` error."""
         from botocore.exceptions import BotoCoreError, ClientError
 
