@@ -1,9 +1,18 @@
 import urllib.request
 
 import pytest
+from mlflow.store.artifact import s3_artifact_repo
 from moto.server import ThreadedMotoServer
 
 from zerodiff_sweep.remote import bucket
+
+
+@pytest.fixture(autouse=True)
+def forget_s3_clients():
+    """Each keeps the endpoint that it was made with, which means something else outside that test's network."""
+    yield
+    bucket._client.cache_clear()
+    s3_artifact_repo._cached_get_s3_client.cache_clear()
 
 
 @pytest.fixture
@@ -15,9 +24,7 @@ def aws(monkeypatch, tmp_path):
     keys = {"AWS_ACCESS_KEY_ID": "someone", "AWS_SECRET_ACCESS_KEY": "not-for-logs", "AWS_DEFAULT_REGION": "us-east-1"}
     for name, value in (keys | {"AWS_ENDPOINT_URL": endpoint, "XDG_CACHE_HOME": str(tmp_path / "xdg")}).items():
         monkeypatch.setenv(name, value)
-    bucket._client.cache_clear()
     urllib.request.urlopen(urllib.request.Request(f"{endpoint}/moto-api/reset", method="POST"))
     bucket._client().create_bucket(Bucket="lab")
     yield server
     server.stop()
-    bucket._client.cache_clear()

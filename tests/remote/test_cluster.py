@@ -22,7 +22,6 @@ from tests.remote.hosts import ENCLOSED, HEAD, ROOT, SERVICES, WORKER, Host, ip,
 from tests.sweep.harness import ZERODIFF, can_unshare, end, wait_for
 from zerodiff_core.predictor import Predictor
 from zerodiff_sweep.record import Record
-from zerodiff_sweep.remote import bucket
 
 PROGRAMS = "ip", "ssh", "/usr/sbin/sshd", "rsync", "socat", "weed"
 MISSING = [name for name in PROGRAMS if not shutil.which(name)]
@@ -59,8 +58,6 @@ class Lab(ExitStack):
         self.secrets = dotenv_values(state / "client.env")
         for name, value in (self.secrets | {"HOME": str(self.folder), "RAY_TMPDIR": str(self.folder)}).items():
             self.monkeypatch.setenv(name, value)
-        bucket._client.cache_clear()
-        self.callback(bucket._client.cache_clear)
 
     def ray(self, *arguments):
         command = [Path(sys.executable).with_name("ray"), *arguments, "-y", self.file]

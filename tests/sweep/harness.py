@@ -54,7 +54,7 @@ class Sweep:
     def __init__(self, folder, settings=None, **spec):
         self.folder, self.out, self.env, self.started = folder, folder / "out", {}, []
         data = toys.write(folder / "toy", toys.xlsa_files(toys.dataset()))
-        defaults = {"data": [data], "ratios": [1], "trials": 4, "seeds": 2, "folds": 2, "workers": 2, "device": "cpu"}
+        defaults = {"data": [data], "ratios": [1], "trials": 4, "seeds": 2, "folds": 2, "workers": 1, "device": "cpu"}
         self.spec = defaults | {"precision": "float32", "set": toys.TINY | (settings or {})} | spec
 
     def arguments(self, *options):

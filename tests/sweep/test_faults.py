@@ -19,7 +19,7 @@ from zerodiff_sweep.cli import main
 
 def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_sweep):
     """S1, S4."""
-    whole, cut = (make_sweep({"dfg.length": 100}, trials=8, workers=1) for _ in range(2))
+    whole, cut = (make_sweep({"dfg.length": 100}, trials=8) for _ in range(2))
     whole.start()
     cut.start()
     wait_for(lambda: len(cut.finished()) >= 3 and cut.records("running"))
@@ -72,7 +72,7 @@ def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
 
 def test_twenty_kills_at_random_moments(make_sweep):
     rng = random.Random(0)
-    sweep = make_sweep({"dfg.length": 100}, ratios=[1, 0.3], trials=3)
+    sweep = make_sweep({"dfg.length": 100}, ratios=[1, 0.3], trials=3, workers=2)
     seen = {}
 
     def busy_workers():

@@ -21,7 +21,7 @@ ODD_NAME = "=<b>a_b & 50%"
 
 @pytest.fixture(scope="module")
 def done(tmp_path_factory):
-    sweep = Sweep(tmp_path_factory.mktemp("sweep") / "mes données 100%25?", ratios=[1, 0.3])
+    sweep = Sweep(tmp_path_factory.mktemp("sweep") / "mes données 100%25?", ratios=[1, 0.3], workers=2)
     sweep.run()
     return sweep
 
@@ -181,7 +181,7 @@ def test_the_ui_serves_the_sweeps_runs(done):
 
 def test_test_rows_and_discarded_rows_choose_nothing_in_a_search(make_sweep):
     """Z6, with TPE and pruning."""
-    clean, noisy = (make_sweep(ratios=[0.3], trials=7, seeds=1, workers=1) for _ in range(2))
+    clean, noisy = (make_sweep(ratios=[0.3], trials=7, seeds=1) for _ in range(2))
     clean.run()
     data = toys.dataset()
     kept = json.loads((clean.out / clean.rows("results.csv")[0]["model"]).with_name("kept_rows.json").read_text())
