@@ -64,7 +64,8 @@ class Sweep:
 
     def start(self, *options, wrapper=()):
         with (self.folder / "log").open("w") as log:
-            command = [*wrapper, *ZERODIFF, *self.arguments(*options)]
+            # A test run in a shell's background inherits an ignored SIGINT.
+            command = ["env", "--default-signal=INT", *wrapper, *ZERODIFF, *self.arguments(*options)]
             process = subprocess.Popen(
                 command, cwd=self.folder, env=os.environ | self.env, stdout=log, stderr=log, start_new_session=True
             )
