@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from filelock import FileLock
 from safetensors import SafetensorError
 
@@ -28,12 +29,16 @@ class Cache:
         path = self.path(key, entry)
         try:
             os.utime(path)
-            return tensors.load(path, device)
+            value = tensors.load(path)
         except (FileNotFoundError, SafetensorError):
             return None
+        if int(value.pop("checksum", -1)) != tensors.checksum(value):
+            return None
+        return {name: tensor.to(device) for name, tensor in value.items()}
 
     def put(self, key: str, entry: str, value: Tensors) -> None:
-        write_whole(self.path(key, entry), tensors.as_bytes(value))
+        checked = value | {"checksum": torch.tensor(tensors.checksum(value))}
+        write_whole(self.path(key, entry), tensors.as_bytes(checked))
         self.trim()
 
     def drop(self, key: str, entry: str) -> None:

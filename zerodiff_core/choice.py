@@ -1,7 +1,7 @@
 """Model selection: one maximum of validation H, averaged over folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ class Choice:
     penalty: float
     val_h: float
     curve: list[float]  # the best mean H at each checkpoint
+    temperatures: dict[str, float] = field(default_factory=dict)  # see calibration.py
 
 
 def choose(folds: Sequence[Array], options: Sequence[dict[str, Any]]) -> Choice:

@@ -1,7 +1,9 @@
 """The failures that are the user's or the method's, and not a bug."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+SHOWN_FAULTS = 200
 
 
 class InputError(Exception):
@@ -28,3 +30,10 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     close = [n for n in names if n.endswith(f".{typed}")] or difflib.get_close_matches(typed, names, n=1)
     hint = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(names)}"
     return InputError(f"unknown {what} '{name}': {hint}")
+
+
+def refuse(faults: Sequence[str]) -> None:
+    """Raise these faults, if there are any."""
+    if faults:
+        more = len(faults) - SHOWN_FAULTS
+        raise InputError(*faults[:SHOWN_FAULTS], *[f"and {more:,} more"] * (more > 0))

@@ -1,22 +1,62 @@
-"""Writes that a crash or a full disk cannot leave half done."""
+"""Writes that a crash or a full disk cannot leave half done, and reads that name what is damaged."""
 
 import json
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+from zerodiff_core.errors import InputError
 
 
-def write_whole(path: Path, content: bytes | str) -> None:
-    """Replace `path` with all of `content`, or leave it as it was."""
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Replace `path` with all that is written, or leave it as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    with writing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A draft that becomes `path` once it is whole."""
+    if path.is_file() or (path.exists() and any(path.iterdir())):
+        raise InputError(f"{path} already exists: give --out a new or empty folder")
+    path.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".zerodiff-", dir=path.absolute().parent) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        draft.replace(path.resolve())
+
+
+@contextmanager
+def undamaged(path: Path, advice: str = "") -> Iterator[None]:
+    """For reading what we stored. Damage can show as any type of error, in a parser or where its result is used."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path} is damaged or incomplete ({type(error).__name__}: {error}){advice}") from None
+
+
+def check_format(path: object, found: object, latest: int) -> None:
+    if found not in range(1, latest + 1):
+        raise InputError(f"{path} has format {found}, and this zerodiff reads up to {latest}: upgrade zerodiff")
 
 
 def as_json(value: object, indent: int | None = 2) -> bytes:

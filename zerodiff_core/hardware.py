@@ -32,6 +32,12 @@ class Hardware:
         dtype: torch.dtype = getattr(torch, self.precision)
         return dtype
 
+    def describe(self) -> str:
+        """On the machine that computes."""
+        on_card = self.device == "cuda"
+        name = torch.cuda.get_device_name() if on_card else torch.cpu.get_capabilities().get("cpu_name") or "a CPU"
+        return f"torch {torch.__version__} on {name}, in {self.precision}, with {self.threads} thread(s) a run"
+
     def claim(self) -> None:
         """Set up the calling thread. More threads than cores, and denormal numbers, each slow a step severalfold."""
         torch.set_num_threads(self.threads)

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """A hash of JSON values, dataclasses and arrays."""
+    """A hash of JSON values, arrays, and dataclasses without the fields that they do not compare."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_plain).encode()).hexdigest()[:24]
 
 
@@ -20,4 +20,4 @@ def derive_seed(*parts: object) -> int:
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}

@@ -1,22 +1,42 @@
 """A fitted classifier that needs only this package: safetensors and JSON, no pickle."""
 
+import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import yaml
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from zerodiff_core import tensors
-from zerodiff_core.errors import InputError
-from zerodiff_core.files import as_json, write_whole
+from zerodiff_core.calibration import USUAL_TEMPERATURE
+from zerodiff_core.errors import InputError, unknown
+from zerodiff_core.files import as_json, check_format, undamaged, write_whole
 from zerodiff_core.stages.classifier import classify
+from zerodiff_core.stages.extractors import StoredExtractors, select
 from zerodiff_core.stages.views import embed
 from zerodiff_core.tensors import Tensors, part
 
-FORMAT = 1
+FORMAT = 2
+# This file makes the folder an MLflow model. It names no environment, so MLflow serves it from its own.
+ML_MODEL = {
+    "flavors": {"python_function": {"loader_module": "zerodiff_core.serving"}},
+    "signature": {
+        "inputs": None,
+        "outputs": None,
+        "params": json.dumps(
+            [
+                {"name": "top", "type": "long", "default": 1, "shape": None},
+                {"name": "among", "type": "string", "default": "all", "shape": None},
+            ]
+        ),
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -29,35 +49,94 @@ class Predictor:
     seen: int
     inputs: dict[str, int]  # the width of "features", and of "representations" where the data brought r
     state: Tensors
+    # Format 1 has none of these.
+    temperatures: dict[str, float] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    attributes: list[dict[str, Any]] = field(default_factory=list)
+    extractor: dict[str, Any] = field(default_factory=lambda: {"views": "both", "images": {}})
+    ratio: float = 1
+    plug_in: str = ""  # the hash of its file
 
     def files(self) -> dict[str, bytes]:
-        described = {"format": FORMAT} | {name: value for name, value in vars(self).items() if name != "state"}
-        return {"model.safetensors": tensors.as_bytes(self.state), "model.json": as_json(described)}
+        described = {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.name != "state"}
+        return {
+            "model.safetensors": tensors.as_bytes(self.state),
+            "MLmodel": yaml.safe_dump(ML_MODEL).encode(),
+            "model.json": as_json({"format": FORMAT, "checksum": tensors.checksum(self.state)} | described),
+        }
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
         for name, content in self.files().items():
-            write_whole(folder / name, content)
+            write_whole(Path(folder, name), content)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Predictor":
-        described = json.loads(Path(folder, "model.json").read_bytes())
-        if (found := described.pop("format")) != FORMAT:
-            raise InputError(f"{folder} has model format {found}, and this zerodiff reads {FORMAT}: upgrade zerodiff")
-        return cls(**described, state=tensors.load(Path(folder, "model.safetensors")))
+        """A model's folder, or the folder that `train` put it in."""
+        folder = next(
+            (each for each in (Path(folder), Path(folder, "model")) if (each / "model.json").exists()), folder
+        )
+        if not Path(folder, "model.json").exists():
+            raise InputError(f"{folder} holds no model: it has no model.json")
+        with undamaged(Path(folder)):
+            described = json.loads(Path(folder, "model.json").read_bytes())
+            check_format(folder, described.pop("format"), FORMAT)
+            state = tensors.load(Path(folder, "model.safetensors"))
+            if described.pop("checksum", None) not in (None, tensors.checksum(state)):
+                raise ValueError("its weights are not those that were saved")
+            model = cls(**described, state=state)
+            model._check()
+            return model
+
+    def _check(self) -> None:
+        if not 0 < self.seen < len(self.class_names) or len(self.columns) not in (0, self.width):
+            raise ValueError("its sizes disagree")
+        if not all(isinstance(name, str) for name in (*self.class_names, *self.columns)):
+            raise ValueError("a name is not text")
+        if not 0 < self.width <= sum(tensor.numel() for tensor in self.state.values()):
+            raise ValueError("its inputs are not those of its weights")
+        for among, names in (("all", self.class_names), ("unseen", self.class_names[self.seen :])):
+            probabilities = self.probabilities(np.ones((1, self.width), np.float32), among)
+            if probabilities.shape != (1, len(names)) or not probabilities.isfinite().all():
+                raise ValueError("it does not score each of its classes")
+
+    @property
+    def width(self) -> int:
+        return sum(self.inputs.values())
+
+    @cached_property
+    def image_extractors(self) -> StoredExtractors | None:
+        if not self.extractor["images"]:
+            return None
+        with undamaged(Path("The model's extractor")):
+            return StoredExtractors(self.extractor["images"], part(self.state, "extractor"))
 
     def scores(self, features: ArrayLike, representations: ArrayLike | None = None) -> NDArray[np.float64]:
         """[rows, classes], in the order of `class_names`, after the penalty on seen classes."""
         given = {"features": features, "representations": representations}
-        samples = {}
-        for name, width in self.inputs.items():
-            array = np.array(given[name], np.float32, ndmin=2)
+        arrays = [np.array(given[name], np.float32, ndmin=2) for name in self.inputs]
+        for array, (name, width) in zip(arrays, self.inputs.items(), strict=True):
             if array.shape[1:] != (width,) or not np.isfinite(array).all():
                 raise InputError(f"this model needs {name} as rows of {width} finite numbers")
-            samples[name] = torch.from_numpy(array).to(self.state["semantics"].device)
-        views = embed(self.state, samples)
-        scores = classify(part(self.state, "classifier"), views).double().cpu().numpy()
+        scores = self._scores(np.hstack(arrays)).double().numpy()
         scores[:, : self.seen] -= self.penalty
         return scores
 
     def predict(self, features: ArrayLike, representations: ArrayLike | None = None) -> list[str]:
         return [self.class_names[best] for best in self.scores(features, representations).argmax(1)]
+
+    def names(self, among: str) -> list[str]:
+        if among not in ("all", "unseen"):
+            raise unknown("choice of classes", among, ("all", "unseen"))
+        return self.class_names[self.seen :] if among == "unseen" else self.class_names
+
+    def probabilities(self, x: NDArray[np.float32], among: str = "all") -> Tensor:
+        """[rows, `names(among)`], from finite rows that have the inputs side by side."""
+        scores = self._scores(x)
+        scores[:, : self.seen] -= self.penalty
+        return (scores[:, -len(self.names(among)) :] / self.temperatures.get(among, USUAL_TEMPERATURE)).softmax(1)
+
+    def _scores(self, x: NDArray[np.float32]) -> Tensor:
+        samples = dict(zip(self.inputs, torch.from_numpy(x).split(list(self.inputs.values()), dim=1), strict=True))
+        if self.extractor["views"] != "both":
+            samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
+        return classify(part(self.state, "classifier"), embed(self.state, samples))

@@ -1,58 +1,78 @@
 """Validation on class folds, and confirmation on the test rows. See docs/protocol.md."""
 
+import itertools
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from zerodiff_core.calibration import Sample, fit_temperatures, sample_rows
 from zerodiff_core.choice import Choice, choose
 from zerodiff_core.data.dataset import Dataset
-from zerodiff_core.data.splits import Split
+from zerodiff_core.data.splits import Split, final_split
 from zerodiff_core.errors import Diverged
-from zerodiff_core.metrics import NO_PENALTY, PENALTIES, Accuracy, accuracy
+from zerodiff_core.fit import Fit, scores_of
+from zerodiff_core.metrics import NO_PENALTY, PENALTIES
 from zerodiff_core.predictor import Predictor
+from zerodiff_core.probes import run_probes
 from zerodiff_core.recipe import Recipe
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.classifier import classify
 from zerodiff_core.stages.views import embed
-from zerodiff_core.task import Task, samples_of
-from zerodiff_core.tensors import Tensors, nest
 
 VERSION = 1  # raise it when the kept rows, the folds, the choice or a score would change
+CONFUSIONS = 10
 
 
 @dataclass(frozen=True)
 class Confirmation:
     scores: dict[str, float]
     by_class: dict[str, list[float]]
-    accuracy: Accuracy
     predictor: Predictor
+    details: dict[str, Any]  # JSON, for the report
 
 
 def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Runtime) -> Iterator[Choice]:
     """The choice on the folds so far, after each fold. The caller prunes by not asking for the next."""
-    grids = []
+    grids, samples, options = [], [], recipe.options()
     for fold in folds:
-        grid = []
         with runtime.scope(fold.name):
-            for step, results in evaluate(data, fold, Task.of(data, fold, runtime.hardware.device), recipe, runtime):
-                grid.append([result.h for result, _ in results])
-                runtime.log(step, {"val_h": float(np.max(grid[-1]))})
+            grid, sample = zip(*evaluate(Fit(data, fold, recipe, runtime)), strict=True)
         grids.append(np.array(grid))
-        yield choose(grids, recipe.options())
+        samples.append(sample)
+        choice = choose(grids, options)
+        if len(grids) == len(folds):
+            chosen = [sample[choice.checkpoint - 1][options.index(choice.cheap)] for sample in samples]
+            choice = replace(choice, temperatures=fit_temperatures(chosen, choice.penalty))
+        yield choice
 
 
-def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Confirmation:
+def evaluate(fit: Fit) -> Generator[tuple[list[Any], list[Sample]], None, None]:
+    """For each checkpoint, and each cheap option in it: H at each penalty, and some of the scores."""
+    rows = sample_rows(fit.labels, fit.task.seen, len(fit.names))
+    with fit.checkpoints() as checkpoints:
+        for checkpoint in checkpoints:
+            views, h, samples = embed(checkpoint.state, fit.held_out), [], []
+            for classifier in fit.classifiers(checkpoint):
+                h.append(fit.accuracy(classifier, views).h)
+                samples.append(Sample(scores_of(classifier, views, rows), fit.labels[rows], fit.task.seen))
+            fit.runtime.log(checkpoint.step, {"val_h": float(np.max(h))})
+            yield h, samples
+
+
+def confirm(
+    data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime, probes: Sequence[str] = ()
+) -> Confirmation:
     """Train on all kept rows and apply `choice`. The other checkpoints serve the oracle scores alone."""
-    recipe = recipe.fixing(choice.cheap)
-    task = Task.of(data, split, runtime.hardware.device)
+    fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
     results = []
     try:
-        for number, (_, [(result, state)]) in enumerate(evaluate(data, split, task, recipe, runtime), start=1):
-            results.append(result)
-            if number <= choice.checkpoint:
-                chosen, kept = result, state | {"semantics": task.semantics}
+        with fit.checkpoints() as checkpoints:
+            for checkpoint in checkpoints:
+                [classifier] = fit.classifiers(checkpoint)
+                results.append(fit.accuracy(classifier, embed(checkpoint.state, fit.held_out)))
+                if len(results) <= choice.checkpoint:
+                    chosen, kept = results[-1], (checkpoint, classifier)
     except Diverged:
         if len(results) < choice.checkpoint:
             raise
@@ -63,39 +83,31 @@ def confirm(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime
         "s": chosen.s[at],
         "h": chosen.h[at],
         "ausuc": chosen.ausuc,
+        "h_no_penalty": chosen.h[NO_PENALTY],
         "oracle_h": max(result.h[NO_PENALTY] for result in results),
         "oracle_h_penalty": chosen.h.max(),
         "oracle_h_calibrated": max(result.h.max() for result in results),
         "val_h": choice.val_h,
     }
-    names = [data.class_names[c] for c in task.classes]
-    inputs = {name: x.shape[1] for name, x in task.samples.items()}
-    model = Predictor(recipe.method, recipe.settings, choice.checkpoint, choice.penalty, names, task.seen, inputs, kept)
-    return Confirmation(
-        {name: float(score) for name, score in scores.items()}, chosen.by_class(PENALTIES[at]), chosen, model
-    )
+    names = fit.names
+    details = {
+        "names": [names[c] for c in np.unique(fit.labels)],
+        "curve": np.stack([chosen.u, chosen.s])[:, ::2].round(2).tolist(),
+        "confusions": [(names[a], names[b], share) for a, b, share in chosen.confusions(PENALTIES[at], CONFUSIONS)],
+    } | run_probes(probes, fit, kept[0])
+    if data.whole:  # the classes that were held out for the scores belong in the model
+        with runtime.scope("model"):
+            model = final_model(data.whole, final_split(data.whole, split.ratio, split.seed), recipe, choice, runtime)
+    else:
+        model = fit.predictor(*kept, choice)
+    figures = {name: float(score) for name, score in scores.items()}
+    return Confirmation(figures, chosen.by_class(PENALTIES[at]), model, details)
 
 
-def evaluate(
-    data: Dataset, split: Split, task: Task, recipe: Recipe, runtime: Runtime
-) -> Generator[tuple[int, list[tuple[Accuracy, Tensors]]], None, None]:
-    """For each checkpoint: its step, and each cheap option's accuracy on the held-out rows and fitted state."""
-    runtime.hardware.claim()
-    samples = samples_of(data, split.held_out, runtime.hardware.device)
-    column = np.zeros(len(data.semantics), np.int64)
-    column[task.classes] = np.arange(len(task.classes))
-    options = [recipe.build(option) for option in recipe.options()]
-    with closing(
-        recipe.code.fit(task, recipe.build({}), runtime)
-    ) as checkpoints:  # a paused fit holds its stage's lock
-        for checkpoint in checkpoints:
-            views = embed(checkpoint.state, samples)
-            results = []
-            for settings in options:
-                classifier = checkpoint.classifier(settings)
-                scores = classify(classifier, views).cpu().numpy()
-                if not np.isfinite(scores).all():
-                    raise Diverged("classifier", checkpoint.step, "a score")
-                result = accuracy(scores, column[data.labels[split.held_out]], task.seen)
-                results.append((result, checkpoint.state | nest(classifier=classifier)))
-            yield checkpoint.step, results
+def final_model(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Predictor:
+    """Train up to the chosen checkpoint, and score nothing."""
+    fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
+    with fit.checkpoints() as checkpoints:
+        for checkpoint in itertools.islice(checkpoints, choice.checkpoint):
+            last = checkpoint
+    return fit.predictor(last, next(fit.classifiers(last)), choice)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.limits import within
 from zerodiff_core.methods import Method, find_method
 from zerodiff_core.schema import build, convert, leaves
 from zerodiff_core.stages.settings import CHEAP
@@ -32,6 +33,7 @@ class Recipe:
         fixed: Mapping[str, Any],
         space: Mapping[str, Any],
         source: str = "",
+        images: bool = False,
     ) -> "Recipe":
         """A preset with some settings `fixed`, which takes them out of the search, and `space` added to it."""
         schema, base = find_method(method, source).schema, find_method(method, source).preset(preset)
@@ -46,7 +48,7 @@ class Recipe:
                     faults.extend(error.args)
             return good
 
-        settings = checked(_plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
+        settings = checked(plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
         searched = {name: v for name, v in checked(_dimension, base.space | dict(space)).items() if name not in fixed}
         if not faults:
             faults += [
@@ -54,6 +56,12 @@ class Recipe:
             ]
         if faults:
             raise InputError(*faults)
+        if not images:  # the extractors' settings would do nothing
+            asked = {"extractor.views"} & {*fixed, *space}
+            settings, searched = (
+                {name: value for name, value in each.items() if not name.startswith("extractor.") or name in asked}
+                for each in (settings, searched)
+            )
         if settings["classifier.kind"] == "softmax" and "classifier.kind" not in searched:
             searched.pop("classifier.smoothing", None)
         if "dfg" not in settings.get("generators", ["dfg"]):  # searching what is never built would waste trials
@@ -64,6 +72,7 @@ class Recipe:
                 settings[name] = min(max(settings[name], values["low"]), values["high"])
             elif settings[name] not in values:
                 settings[name] = values[0]
+        within(method, "combinations of cheap settings", math.prod(map(len, cheap.values())))
         bounds = {name: leaves(schema)[name].metadata for name in searched | cheap}
         limits = {
             name: [end for end in (b.get("low"), b.get("high")) if end not in (None, math.inf)]
@@ -80,6 +89,10 @@ class Recipe:
     def code(self) -> Method:
         return find_method(self.method, self.source)
 
+    @property
+    def on_images(self) -> bool:
+        return "extractor.backbone" in self.settings
+
     def build(self, changes: Mapping[str, Any]) -> Any:
         return build(self.code.schema, self.settings | dict(changes))
 
@@ -93,17 +106,18 @@ class Recipe:
         return replace(self, settings=self.settings | dict(values), space=space, cheap=cheap)
 
 
-def _plain(schema: type, name: str, value: Any) -> Any:
+def plain(schema: type, name: str, value: Any) -> Any:
+    """A setting's checked value, as JSON."""
     value = convert(schema, name, value)
     return ",".join(value) if isinstance(value, tuple) else value
 
 
 def _dimension(schema: type, name: str, values: Any) -> Any:
     if isinstance(values, list) and values:
-        return list(dict.fromkeys(_plain(schema, name, value) for value in values))
+        return list(dict.fromkeys(plain(schema, name, value) for value in values))
     if not isinstance(values, dict) or not {"low", "high"} <= set(values) <= {"low", "high", "log"}:
         raise InputError(f"the search space of {name} must be a list of values, or {{low: .., high: .., log: true}}")
-    low, high, log = _plain(schema, name, values["low"]), _plain(schema, name, values["high"]), values.get("log", False)
+    low, high, log = plain(schema, name, values["low"]), plain(schema, name, values["high"]), values.get("log", False)
     if name.startswith(CHEAP) or leaves(schema)[name].type not in (int, float):
         raise InputError(f"the search space of {name} must be a list of values")
     if low >= high or not isinstance(log, bool) or (log and low <= 0):

@@ -14,7 +14,7 @@ from zerodiff_core.tensors import Tensors
 
 # Raise a stage's number whenever its output changes. Cache keys and cell revisions follow.
 VERSIONS = {
-    "space": 1, "classifier": 1, "head": 1, "drg": 1, "dfg": 1,
+    "extractor": 1, "space": 1, "classifier": 1, "head": 1, "drg": 1, "dfg": 1, "branches": 1,
     "clswgan": 1, "vaegan": 1, "tfvaegan": 1, "cegan": 1, "sdvae": 1, "dfcaflow": 1, "ddgan": 1,
     "zla": 1, "classnorm": 1, "closed_form": 1,
     "model": 1,  # what a plug-in stands on

@@ -1,11 +1,10 @@
 """What a method is given, and what it gives back.
 
-A method is a generator function, `fit(task, settings, runtime)`, that yields a `Checkpoint` now and then.
+A method is two functions. `fit(task, settings, runtime)` yields a `Checkpoint` now and then.
+`evidence(checkpoint, task, settings, hardware)` makes rows for any classes from one, also in a stored model.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -28,22 +27,22 @@ class Task:
     seen: int
     ratio: float
     stream: tuple[int, str]  # names the fit's random streams
-    rows_key: str  # changes with the training rows and their labels
-    semantics_key: str
+    rows_key: str = ""  # changes with the training rows and their labels
+    semantics_key: str = ""
 
     @classmethod
-    def of(cls, data: Dataset, split: Split, device: str) -> "Task":
+    def of(cls, data: Dataset, split: Split, samples: Tensors, source_key: str) -> "Task":
         seen, labels = np.unique(data.labels[split.train], return_inverse=True)
-        classes = np.concatenate([seen, split.unseen])
+        classes, device = np.concatenate([seen, split.unseen]), samples["features"].device
         return cls(
-            samples_of(data, split.train, device),
+            samples,
             torch.from_numpy(labels).to(device),
             torch.from_numpy(data.semantics[classes]).to(device),
             classes,
             len(seen),
             split.ratio,
             (split.seed, split.name),
-            digest(data.hashes["features"], split.train, labels),
+            digest(source_key, split.train, labels),
             digest(data.semantics[seen]),
         )
 
@@ -52,9 +51,4 @@ class Task:
 class Checkpoint:
     step: int
     state: Tensors  # with the parts that `stages.views.embed` reads
-    classifier: Callable[[Any], Tensors]  # from settings that differ from the fit's in cheap ones only
-
-
-def samples_of(data: Dataset, rows: Indices, device: str) -> Tensors:
-    arrays = {"features": data.features, "representations": data.representations}
-    return {name: torch.from_numpy(array[rows]).to(device) for name, array in arrays.items() if array is not None}
+    real: Tensors  # each view of the training rows

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(1, "some runs or cells failed: see the notes above") if args.command(args) is False else 0
     except InputError as error:
         return _fail(2, *error.args)
+    except MemoryError:
+        return _fail(1, "this machine has too little memory for that")
     except Diverged as error:
         return _fail(1, str(error))
     except KeyboardInterrupt:
@@ -119,8 +121,31 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--seed", type=_at_least(0), default=0)
     _add_recipe(train, "folds", "outer_split", "device", "precision", "threads")
 
+    predict = add(group, "predict", "Classify a table of features, or images", commands.predict)
+    predict.add_argument("model", type=Path, help="a model's folder")
+    predict.add_argument("samples", type=Path, help="CSV, TSV, XLSX, Parquet or NumPy; or an image, a folder or a zip")
+    predict.add_argument("--out", required=True, type=Path, metavar="FILE.csv")
+    predict.add_argument("--classes", type=Path, metavar="FILE", help="classes to add, or to describe anew")
+    predict.add_argument("--among", choices=["all", "unseen"], default="all", help="the classes to choose from")
+    predict.add_argument("--top", type=_at_least(1), default=1, metavar="K", help="answers for each row")
+    predict.add_argument("--method", default="", metavar="FILE.py", help="with --classes: the plug-in that made it")
+
     data = add(group, "data", "Work with data sets").add_subparsers(required=True, metavar="COMMAND")
     add(data, "check", "Sum up a data set, or list all its faults", commands.check).add_argument("data", help=DATA_HELP)
+    bring = add(data, "import", "Make a data set from a table of features or from images", commands.import_data)
+    samples = bring.add_mutually_exclusive_group(required=True)
+    samples.add_argument("--features", type=Path, metavar="FILE", help="CSV, TSV, XLSX, Parquet or NumPy")
+    samples.add_argument("--images", type=Path, metavar="DIR", help="a folder or zip, with a folder for each class")
+    bring.add_argument(
+        "--classes", required=True, metavar="FILE", help="CSV or XLSX; for images, also an xlsa17 folder"
+    )
+    bring.add_argument("--labels", type=Path, metavar="FILE", help="each row's class, if the features have no label")
+    bring.add_argument("--text-model", metavar="NAME", help="the sentence model for descriptions, or its folder")
+    bring.add_argument("--out", required=True, type=Path, metavar="DIR")
+    fetch = add(data, "fetch", "Download the public benchmark", commands.fetch)
+    fetch.add_argument("name", choices=["xlsa17"])
+    fetch.add_argument("--out", type=Path, default=Path("data", "xlsa17"), metavar="DIR", help="default: data/xlsa17")
+    fetch.add_argument("--url", help="of a mirror")
 
     bench = add(group, "bench", "Measure speed").add_subparsers(required=True, metavar="COMMAND")
     step = add(bench, "step", "Time one DFG iteration", commands.bench_step)

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from zerodiff_core.schema import leaves
 from zerodiff_sweep.options import Options
 
 if TYPE_CHECKING:
+    from zerodiff_core.data.dataset import Dataset
     from zerodiff_sweep.record import Record
 
 ARTIFACTS = "ZERODIFF_ARTIFACTS"
@@ -44,7 +46,7 @@ def sweep(args: Namespace) -> bool:
     datasets = request.load_all(spec)
     if args.cluster:
         submitted = job.submit(args.cluster, spec, record, args.dry_run)
-        return submitted.follow() if args.dry_run else logs(Namespace(folder=record.folder))
+        return submitted.follow() if args.dry_run else _follow(record)
     asked = request.Request.of(spec, datasets, request.find_site(spec.options, record.bucket))
     if args.dry_run:
         record.refresh()
@@ -69,17 +71,21 @@ def ui(args: Namespace) -> None:
     from zerodiff_sweep.report import rebuild
     from zerodiff_sweep.ui import serve
 
-    rebuild(record := _fetched(args))
+    rebuild(record := _fetched(args), args.port)
     serve(record.folder, args.port)
 
 
 def logs(args: Namespace) -> bool:
     from zerodiff_sweep.record import Record
+
+    return _follow(Record(args.folder))
+
+
+def _follow(record: "Record") -> bool:
     from zerodiff_sweep.remote.job import Job
     from zerodiff_sweep.report import rebuild
     from zerodiff_sweep.ui import how_to_open
 
-    record = Record(args.folder)
     job = Job.of(record)
     print("Ctrl-C leaves the sweep running. `zerodiff logs` comes back here, and `zerodiff stop` ends it.", flush=True)
     succeeded = job.follow()
@@ -103,17 +109,64 @@ def train(args: Namespace) -> None:
     given = _given(args) | {"data": [args.data], "methods": [args.method], "ratios": [args.ratio]}
     spec = parse_spec("train", {}, given)
     from zerodiff_sweep.request import Request, load_all
-    from zerodiff_sweep.site import Site
+    from zerodiff_sweep.site import Site, cores
     from zerodiff_sweep.train import train
 
-    train(Request.of(spec, load_all(spec), Site(spec.options)), args.seed, args.out)
+    datasets, options = load_all(spec, for_search=False), spec.options
+    if args.threads is None and any(data.images for data in datasets.values()):  # only there do more threads pay
+        options = replace(options, threads=cores())
+    train(Request.of(spec, datasets, Site(options)), args.seed, args.out)
+
+
+def predict(args: Namespace) -> None:
+    from zerodiff_core.methods.plugin import name_and_source
+    from zerodiff_core.predictions import write_predictions
+    from zerodiff_core.predictor import Predictor
+
+    model = Predictor.load(args.model)
+    notes = [] if model.temperatures else ["This model has format 1, so its probabilities are not calibrated."]
+    if args.classes:
+        from zerodiff_core.extension import with_classes
+
+        model, more = with_classes(model, args.classes, name_and_source(args.method)[1])
+        notes += more
+    count = write_predictions(model, args.samples, args.out, args.among, args.top)
+    print(*notes, f"{count:,} rows, among {len(model.names(args.among)):,} classes: {args.out}", sep="\n")
+
+
+def import_data(args: Namespace) -> None:
+    from zerodiff_core import importing
+    from zerodiff_core.data.store import write_imported
+    from zerodiff_core.files import new_folder
+    from zerodiff_core.tabular.attributes import TEXT_MODEL
+
+    if args.images and args.labels:
+        raise InputError("--labels goes with --features. An image's class is the name of its folder")
+    with new_folder(args.out) as draft:
+        if args.images:
+            data, notes = importing.from_images(args.images, args.classes, draft, args.text_model or TEXT_MODEL)
+        else:
+            data, notes = importing.from_table(args.features, args.labels, args.classes, args.text_model or TEXT_MODEL)
+        write_imported(data, draft)
+    print(f"Imported into {args.out}", *_summary(data), *notes, sep="\n")
+
+
+def fetch(args: Namespace) -> None:
+    from zerodiff_core.data.fetch import fetch_xlsa17
+    from zerodiff_core.data.xlsa import URL
+
+    print("Give any of these as --data:", *fetch_xlsa17(args.url or URL, args.out), sep="\n  ")
 
 
 def check(args: Namespace) -> None:
     from zerodiff_sweep.remote.data import open_data
 
     data = open_data(args.data)
-    print(f"{data.id}: no faults", *(f"  {name:<10} {text}" for name, text in data.summary().items()), sep="\n")
+    print(f"{data.id}: no faults", *_summary(data), sep="\n")
+
+
+def _summary(data: "Dataset") -> list[str]:
+    return [f"  {name:<10} {text}" for name, text in data.summary().items()]
 
 
 def bench_step(args: Namespace) -> None:

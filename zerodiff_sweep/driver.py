@@ -13,15 +13,17 @@ from zerodiff_sweep.progress import CellProgress, duration
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.remote.bucket import S3Error
 from zerodiff_sweep.remote.cache import trim_bucket
-from zerodiff_sweep.report import write_report
+from zerodiff_sweep.report import refreshing, write_report
 from zerodiff_sweep.request import Request
 from zerodiff_sweep.run import Run
+from zerodiff_sweep.shipped import code_version
 from zerodiff_sweep.status import reuse_lines
 from zerodiff_sweep.tables import console
-from zerodiff_sweep.tracking import Tracker
+from zerodiff_sweep.tracking import Tracker, unsent
 from zerodiff_sweep.ui import how_to_open
 from zerodiff_sweep.worker import Workshop
 
+MOST_MODELS = 4  # that are named at the end. results.csv has all
 WIND_DOWN_SECONDS = 5  # to stop Ray and write the report
 LAST_TRACKING_SECONDS = 10  # after Ctrl-C or an error
 
@@ -39,7 +41,8 @@ def sweep(request: Request, record: Record, cache: Path, start: float, workshop:
         asked = [cells[cell.id] for cell in request.manifest.cells]
         options, capacity, hardware = request.options, request.site.capacity, request.site.hardware
         deadline = start + 60 * options.minutes - WIND_DOWN_SECONDS if options.minutes else math.inf
-        tracker = Tracker(record, manifest, [run for progress in cells.values() for run in progress.runs.values()])
+        runs = [run for progress in cells.values() for run in progress.runs.values()]
+        tracker = Tracker(record, manifest, unsent(record, runs))
         meter = Meter(asked, capacity.workers, deadline)
 
         def on_change(run: Run) -> None:
@@ -54,7 +57,11 @@ def sweep(request: Request, record: Record, cache: Path, start: float, workshop:
                     f"{len(asked)} cells, {capacity.workers} workers on {hardware.device} in {hardware.precision}. "
                     f"Results go to {record.replica.bucket if record.replica else record.folder}"
                 )
-                with meter:
+                line = f"zerodiff {code_version()} and {request.site.call(hardware.describe)}."
+                if line not in manifest.environments:
+                    manifest.environments.append(line)
+                    record.save_manifest(manifest)
+                with meter, refreshing(record, manifest):
                     _execute(request, manifest, planner, cache, workshop)
         except BaseException:
             for run in (run for progress in asked for run in progress.runs.values() if run.state == "running"):
@@ -62,7 +69,7 @@ def sweep(request: Request, record: Record, cache: Path, start: float, workshop:
             tracker.close(LAST_TRACKING_SECONDS)
             raise
         tracker.close()
-        write_report(record, manifest, list(cells.values())).show()
+        write_report(record, manifest, list(cells.values()), running=False, to_mlflow=not tracker.pending).show()
     _sum_up(record, asked, planner, time.monotonic() - start)
     tracker.complain()
     return all(progress.whole for progress in asked)
@@ -103,6 +110,9 @@ def _sum_up(record: Record, cells: Sequence[CellProgress], planner: Planner, sec
     if planner.busy_seconds:
         share = planner.busy_seconds / (seconds * planner.capacity.workers)
         lines += [f"This took {duration(seconds)}, and workers computed for {share:.0%} of it.", *reuse_lines(cells)]
-    lines.append(f"Files: {record.folder} (table.md, results.csv, trials.csv, report.html, models in artifacts/)")
+    if len(cells) <= MOST_MODELS:
+        first = [(progress.cell, progress.results[0]) for progress in cells if progress.results]
+        lines += [f"The model of {cell}: {record.model_uri(run, whole=True)}" for cell, run in first]
+    lines.append(f"Files: {record.folder} (report.html, table.md, results.csv, trials.csv, models in artifacts/)")
     lines.append(f"MLflow: {how_to_open(record.folder)}")
     console.print("\n".join(lines))

@@ -1,15 +1,18 @@
 """What a sweep's folder was asked for so far, and the guard that keeps old and new results apart."""
 
+import re
 import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.files import check_format
 from zerodiff_core.keys import digest
+from zerodiff_core.limits import within
 from zerodiff_core.recipe import Recipe
 from zerodiff_sweep.run import Cell
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks only fields that have defaults
 
 
 @dataclass
@@ -21,13 +24,20 @@ class Manifest:
     workers: int
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
     format: int = FORMAT
+    against: str = ""
+    environments: list[str] = field(default_factory=list)  # the code and hardware of each driver that ran something
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Manifest":
-        if stored["format"] != FORMAT:
-            raise InputError(f"this sweep has format {stored['format']}, and zerodiff reads {FORMAT}: upgrade zerodiff")
+        check_format("this sweep", stored["format"], FORMAT)
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
-        return replace(cls(**stored), cells=cells)
+        manifest = replace(cls(**stored), cells=cells)
+        within("this sweep", "runs", sum(cell.trials + cell.seeds for cell in cells if cell.current))
+        if not manifest.id.isalnum() or not all(manifest.data[cell.dataset]["hashes"] and cell.id for cell in cells):
+            raise ValueError("its id or its cells are not those of a sweep")
+        if not all(re.fullmatch(r"[^/\\\0]+", cell.recipe.method) for cell in cells):  # a plug-in is saved under it
+            raise ValueError("a method's name is a path")
+        return manifest
 
     def extended(self, asked: "Manifest") -> "Manifest":
         """This sweep with the `asked` cells added. Other data or another protocol is refused."""
@@ -37,22 +47,21 @@ class Manifest:
             faults += [f"the data set {name} changed: the hash of its {change}" for change in _changes(before, after)]
         if faults:
             raise InputError(*faults, "Nothing was touched. Undo the change, or start a new sweep with another --out")
-        revisions = {cell.method: cell.revision for cell in asked.cells}
+        revisions = {cell.line: cell.revision for cell in asked.cells}
         cells = {
-            cell.id: replace(cell, current=cell.revision == revisions[cell.method])
-            if cell.method in revisions
-            else cell
+            cell.id: replace(cell, current=cell.revision == revisions[cell.line]) if cell.line in revisions else cell
             for cell in self.cells
         }
         cells |= {cell.id: cell for cell in asked.cells}
-        return replace(asked, id=self.id, data=self.data | asked.data, cells=list(cells.values()))
+        data = self.data | asked.data
+        return replace(asked, id=self.id, data=data, cells=list(cells.values()), environments=self.environments)
 
     def revisions(self, asked: "Manifest") -> list[str]:
         """A line for each method that `asked` changes."""
         lines = {}
         for new in asked.cells:
             for old in self.cells:
-                if old.current and old.method == new.method and old.revision != new.revision:
+                if old.current and old.line == new.line and old.revision != new.revision:
                     changes = _changes(_described(old), _described(new)) or ["a stage's version or a preset differs"]
                     lines[new.method] = f"{new.method} changed ({'; '.join(changes)})"
         return [f"{line}. It starts a new revision, and its old rows move to superseded/" for line in lines.values()]

@@ -2,12 +2,18 @@
 
 import logging
 import os
+import sqlite3
+import statistics
+import time
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 from zerodiff_sweep.manifest import Manifest
+from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.record import Record, artifacts
-from zerodiff_sweep.run import Run
+from zerodiff_sweep.run import Cell, Run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # By default one call to a server that is down blocks for minutes. The tracker does its own retrying.
@@ -21,6 +27,7 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # the tracker reports what fails
 
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "FINISHED", "interrupted": "KILLED"}
+NOTE, LONGEST_NOTE = "mlflow.note.content", 5000  # a description, in Markdown
 
 
 class Mirror:
@@ -37,19 +44,21 @@ class Mirror:
         if found:
             experiment = found[0]
         else:
-            location = (folder / "mlflow-artifacts").as_uri() if not uri.startswith("http") else None
+            location = _artifact_location(folder) if not uri.startswith("http") else None
             tags = {"sweep": manifest.id, "mlflow.experimentKind": "custom_model_development"}
             experiment = self.client.get_experiment(self.client.create_experiment(name, location, tags))
         if experiment.lifecycle_stage != "active":
             self.client.restore_experiment(experiment.experiment_id)
         self.experiment = experiment.experiment_id
+        if uri == embedded_uri(folder):
+            _keep_artifacts_in(folder, self.experiment)
         self.ledger.follow((self.experiment, str(experiment.creation_time)))
         self.known = self.ledger.runs()
         self.sent: dict[str, int] = {}  # points of the runs under way
         self.doubtful: set[str] = set()
 
     def has(self, run: Run) -> bool:
-        return run.id in self.known and self.known[run.id][1] == _version(run)
+        return run.id in self.known and self.known[run.id][1] == run.version
 
     def copy(self, run: Run, new: bool) -> None:
         """`new` promises that no earlier call can have made this run's copy."""
@@ -73,12 +82,14 @@ class Mirror:
             tags["model_uri"] = model if self.record.replica else (self.record.folder / model).as_uri()
             for figure in artifacts(self.record.folder, run).glob("*.png"):
                 self.client.log_artifact(mlflow_id, str(figure))
-        if had == _version(run):
+            if run.seed == 0 and (folder := artifacts(self.record.folder, run) / "model" / "MLmodel").exists():
+                self.client.log_artifacts(mlflow_id, str(folder.parent), "model")
+        if had == run.version:
             settings, tags = {}, {}
         params = [Param(name, str(value)) for name, value in settings.items()]
         self.client.log_batch(mlflow_id, metrics, params, [RunTag(*tag) for tag in tags.items()], synchronous=True)
         self.sent[run.id] = self.sent.get(run.id, 0) + len(points)
-        if had == _version(run):
+        if had == run.version:
             return
         if run.state == "running":
             self.client.update_run(mlflow_id, "RUNNING")
@@ -86,8 +97,40 @@ class Mirror:
             ended = int(run.ended * 1000) if run.ended else None
             self.client.set_terminated(mlflow_id, STATUS.get(run.state, "FAILED"), ended)
             del self.sent[run.id]
-        self.known[run.id] = mlflow_id, _version(run)
+        self.known[run.id] = mlflow_id, run.version
         self.ledger.note(run.id, *self.known[run.id])
+
+    def publish(self, cells: Sequence[CellProgress], stamp: str, table: str, files: Sequence[str]) -> None:
+        """Each cell's mean scores, the table as the experiment's description, and a run that holds the report."""
+        now = int(time.time() * 1000)
+        for progress in cells:
+            if results := progress.results:
+                names = set.intersection(*(set(run.scores) for run in results))
+                means = [Metric(name, statistics.fmean(r.scores[name] for r in results), now, 0) for name in names]
+                self.client.log_batch(self._parent(progress.cell), means, synchronous=True)
+        if len(table) > LONGEST_NOTE:
+            table = table[: LONGEST_NOTE - 50].rpartition("\n")[0] + "\n\nThe run called Report has the rest."
+        self.client.set_experiment_tag(self.experiment, NOTE, table)
+        mlflow_id = self._group("report", "Report", {"phase": "report"})
+        self.client.set_tag(mlflow_id, NOTE, table)
+        for file in map(Path, files):
+            place = file.parent.as_posix() if file.parent.name else None
+            self.client.log_artifact(mlflow_id, str(self.record.folder / file), place)
+        self.ledger.note("report", mlflow_id, stamp)
+
+    def _parent(self, cell: Cell) -> str:
+        return self._group(cell.id, str(cell), _tags(cell) | {"phase": "cell"})
+
+    def _group(self, key: str, name: str, tags: dict[str, object]) -> str:
+        """A run of MLflow's that stands for none of ours."""
+        if key not in self.known:
+            texts = {tag: str(value) for tag, value in tags.items()} | {"group": key}
+            found = self.client.search_runs([self.experiment], f"tags.group = '{key}'")
+            mlflow_id = (found[0] if found else self.client.create_run(self.experiment, None, texts, name)).info.run_id
+            self.client.set_terminated(mlflow_id)
+            self.known[key] = mlflow_id, ""
+            self.ledger.note(key, mlflow_id, "")
+        return self.known[key][0]
 
     def drop_doubles(self) -> None:
         """A call that timed out can still make its run, after a retry has made another."""
@@ -102,8 +145,7 @@ class Mirror:
         if not new and (found := self._copies(run.id)):
             return found[0]
         cell = self.cells[run.cell]
-        tags = {name: getattr(cell, name) for name in ("dataset", "semantics", "ratio", "method", "revision")}
-        tags |= {"device": cell.device, "precision": cell.precision, "run": run.id, "trial": run.trial}
+        tags = _tags(cell) | {"run": run.id, "trial": run.trial, "mlflow.parentRunId": self._parent(cell)}
         tags |= {"phase": "search"} if run.seed is None else {"phase": "confirmation", "seed": run.seed}
         tags |= {f"hash.{name}": value for name, value in self.manifest.data[cell.dataset]["hashes"].items()}
         name = f"{cell} trial {run.trial}" + ("" if run.seed is None else f" seed {run.seed}")
@@ -115,8 +157,9 @@ class Mirror:
             raise
 
 
-def _version(run: Run) -> str:
-    return f"{run.state} {run.ended}"
+def _tags(cell: Cell) -> dict[str, object]:
+    names = "dataset", "semantics", "ratio", "method", "revision", "device", "precision"
+    return {name: getattr(cell, name) for name in names}
 
 
 def _create_store(folder: Path) -> None:
@@ -128,3 +171,16 @@ def _create_store(folder: Path) -> None:
         leftover.unlink()
     MlflowClient(embedded_uri(folder, draft.name)).search_experiments()
     draft.replace(folder / "mlflow.db")
+
+
+def _artifact_location(folder: Path) -> str:
+    return (folder / "mlflow-artifacts").as_uri()
+
+
+def _keep_artifacts_in(folder: Path, experiment: str) -> None:
+    """A store that was moved, or is a stranger's, would write to another folder. MLflow has no call to change that."""
+    new = _artifact_location(folder)
+    with closing(sqlite3.connect(folder / "mlflow.db", timeout=30)) as db, db:
+        db.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, experiment))
+        places = "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' WHERE experiment_id = ?"
+        db.execute(places, (new, experiment))

@@ -3,19 +3,23 @@
 import itertools
 import tempfile
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds
 from zerodiff_core.errors import Diverged
+from zerodiff_core.fit import Fit
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.protocol import evaluate
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.task import Task
 from zerodiff_sweep.progress import FULL_FIT, CellProgress, duration, run_seconds
 from zerodiff_sweep.record import Record
+from zerodiff_sweep.remote.data import at_hand
 from zerodiff_sweep.request import Request
 from zerodiff_sweep.run import Cell
 from zerodiff_sweep.tables import Table
@@ -55,24 +59,30 @@ def _seconds(request: Request, progress: CellProgress) -> float:
         [(trial, seed)] = run_seconds([progress])
         return trials * trial + seeds * seed
     data, hardware = request.datasets[progress.cell.dataset], request.site.hardware
-    shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
+    first, shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
     later = (own + shared * (1 - FOUND * options.reuse)) * max(1, options.folds * (FOLDS_RUN if options.prune else 1))
-    return (shared + own) * (options.folds + FULL_FIT * seeds) + later * (trials - 1)
+    fits = options.folds + FULL_FIT * seeds * (2 if data.whole else 1)
+    return (first + shared + own) * fits + later * (trials - 1)
 
 
-def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tuple[float, float]:
-    """Projected seconds of one fold: of the stages before the last, and of the last with its evaluations."""
+def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tuple[float, float, float]:
+    """Projected seconds of one fold: of stage 1, of the others before the last, and of the last with its scores."""
     fold = class_folds(data, cell.ratio, folds)[0]
     with tempfile.TemporaryDirectory() as folder:
         runtime = Runtime(hardware, Cache(Path(folder)), step_limit=REHEARSED_STEPS)
-        start = time.perf_counter()
-        checkpoints = evaluate(data, fold, Task.of(data, fold, hardware.device), cell.recipe, runtime)
+
+        def clock() -> float:
+            return time.perf_counter() + runtime.skipped_seconds
+
+        times = [clock()]
         try:
-            ends = [time.perf_counter() - start + runtime.skipped_seconds for _ in itertools.islice(checkpoints, 2)]
+            fit = Fit(at_hand(data), fold, cell.recipe, runtime)
+            times.append(clock())
+            with closing(evaluate(fit)) as checkpoints:
+                times += (clock() for _ in itertools.islice(checkpoints, 2))
         except Diverged:
-            ends = [time.perf_counter() - start]
-        checkpoints.close()
-    if len(ends) == 1:
-        return 0, ends[0]
-    each = ends[1] - ends[0]
-    return max(0, ends[0] - each), each * cell.recipe.settings["checkpoints"]
+            times += [clock()] * 2
+    first, to_checkpoint, *between = np.diff(times).tolist()
+    if not between:
+        return first, 0, to_checkpoint
+    return first, max(0, to_checkpoint - between[0]), between[0] * cell.recipe.settings.get("checkpoints", 1)

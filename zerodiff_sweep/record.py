@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from zerodiff_core.errors import InputError
-from zerodiff_core.files import write_json
+from zerodiff_core.files import undamaged, write_json
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.remote.bucket import Bucket, endpoint
 from zerodiff_sweep.remote.replica import MANIFEST, Replica
@@ -28,7 +28,7 @@ class Record:
         if artifacts_uri and "artifacts" not in self.remote:
             self.remote = {"artifacts": str(Bucket.at(artifacts_uri)), "name": self.folder.name, "endpoint": endpoint()}
         self.bucket = Bucket.at(self.remote["artifacts"]) if self.remote else None
-        self.replica = self.bucket and Replica(self.folder, self.bucket / "sweeps" / self.remote["name"])
+        self.replica = Replica(self.folder, self.bucket / "sweeps" / self.remote["name"]) if self.bucket else None
 
     @property
     def exists(self) -> bool:
@@ -39,7 +39,8 @@ class Record:
             raise InputError(f"the job for {self.folder} has stored nothing yet: see `zerodiff logs`")
         if not self.exists:
             raise InputError(f"{self.folder} holds no sweep: it has no sweep.json")
-        return Manifest.parse(_read(self._manifest))
+        with undamaged(self._manifest):
+            return Manifest.parse(_read(self._manifest))
 
     def save_manifest(self, manifest: Manifest) -> None:
         write_json(self._manifest, dataclasses.asdict(manifest))
@@ -65,23 +66,26 @@ class Record:
                 self.remember()
                 self.replica.pull()
 
-    def model_uri(self, run: Run) -> str:
-        """In S3 if the sweep is there, and otherwise a path in the folder."""
+    def model_uri(self, run: Run, whole: bool = False) -> str:
+        """In S3 if the sweep is there, and otherwise a path, which starts in the folder unless it is `whole`."""
         path = (artifacts(Path(), run) / "model").as_posix()
-        return f"{self.replica.bucket}/{path}" if self.replica else path
+        return f"{self.replica.bucket}/{path}" if self.replica else str(self.folder / path) if whole else path
 
     def runs(self, cell: Cell) -> Iterator[Run]:
         for path in (self.folder / "record" / cell.id).glob("trial-*.json"):
-            yield Run(**_read(path)).slim()
+            yield self.load(f"{cell.id}/{path.stem}").slim()
 
     def load(self, run_id: str) -> Run:
-        return Run(**_read(self.folder / "record" / f"{run_id}.json"))
+        with undamaged(path := self.folder / "record" / f"{run_id}.json", ". Delete it to run that again"):
+            run = Run(**json.loads(path.read_bytes()))
+            run.check(run_id)
+            return run
 
     def save(self, run: Run) -> None:
         write_json(path := self.folder / "record" / f"{run.id}.json", vars(run), indent=None)
         if self.replica:
-            made = artifacts(self.folder, run).rglob("[!.]*.*") if run.scores else ()
-            self.replica.send(*made, path)
+            made = artifacts(self.folder, run).rglob("[!.]*") if run.scores else ()
+            self.replica.send(*filter(Path.is_file, made), path)
 
     def check_folder(self) -> None:
         if self.folder.is_file():
@@ -125,8 +129,6 @@ def artifacts(folder: Path, run: Run) -> Path:
     return folder / "artifacts" / run.id
 
 
-def _read(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). If it is a run's file, delete it to run that again") from None
+def _read(path: Path) -> dict[str, Any]:
+    with undamaged(path):
+        return dict(json.loads(path.read_bytes()))

@@ -1,12 +1,13 @@
 """Turns a spec into data in memory, hardware and cells. All bad input is found here, before any work."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zerodiff_core.data.dataset import Dataset
-from zerodiff_core.data.splits import class_folds, outer_split
-from zerodiff_core.errors import InputError
+from zerodiff_core.data.splits import class_folds, outer_split, with_test_rows
+from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.keys import digest
+from zerodiff_core.nets.backbone import fetch_backbone
 from zerodiff_core.protocol import VERSION
 from zerodiff_core.runtime import VERSIONS
 from zerodiff_sweep.manifest import Manifest
@@ -27,22 +28,21 @@ class Request:
 
     @classmethod
     def of(cls, spec: Spec, datasets: dict[str, Dataset], site: Site) -> "Request":
-        options, hardware = spec.options, site.hardware
+        options, where = spec.options, (site.hardware.device, site.hardware.precision)
         cells = []
-        for label, variant in spec.variants.items():
-            where = hardware.device, hardware.precision
-            revision = digest(
-                variant.key(), [VERSIONS[stage] for stage in ("space", "classifier", *variant.code.stages)], where
-            )[:12]
+        for label, family, varied, variant in spec.rows:
             for name, data in datasets.items():
-                recipe = variant.recipe(data.name)
+                recipe = variant.recipe(data.name, bool(data.images))
+                first = ["extractor"] * any(setting.startswith("extractor.") for setting in recipe.settings)
+                versions = [VERSIONS[stage] for stage in (*first, "space", "classifier", *variant.code.stages)]
+                revision = digest(variant.key(bool(data.images)), versions, where)[:12]
                 budget = options.trials if recipe.space else 1, options.seeds
-                cells += [
-                    Cell(name, data.semantics_name, r, label, revision, recipe, *where, *budget) for r in spec.ratios
-                ]
+                cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget)
+                cells += [replace(cell, ratio=r, family=family, varied=varied, probes=spec.probes) for r in spec.ratios]
         described = {name: _described(data, spec) for name, data in datasets.items()}
         protocol = {"version": VERSION, "folds": options.folds, "outer_split": options.outer_split}
-        return cls(Manifest(spec.title, protocol, described, cells, site.capacity.workers), datasets, site, options)
+        manifest = Manifest(spec.title, protocol, described, cells, site.capacity.workers, against=spec.against)
+        return cls(manifest, datasets, site, options)
 
 
 def find_site(options: Options, artifacts: Bucket | None) -> Site:
@@ -53,25 +53,43 @@ def find_site(options: Options, artifacts: Bucket | None) -> Site:
     return Cluster(options, artifacts)
 
 
-def load_all(spec: Spec) -> dict[str, Dataset]:
+def load_all(spec: Spec, for_search: bool = True) -> dict[str, Dataset]:
     datasets: dict[str, Dataset] = {}
     faults: list[str] = []
     for reference in spec.data:
         try:
-            data = open_data(reference)
+            data = replace(open_data(reference), reference=reference)
             if spec.options.outer_split:
                 data = outer_split(data, spec.options.outer_split)
+            data = with_test_rows(data) if for_search else data
             if datasets.setdefault(data.id, data).hashes != data.hashes:
                 faults.append(f"two different data sets are called {data.id}: rename one's folder")
             for ratio in spec.ratios:
                 class_folds(data, ratio, spec.options.folds)
         except InputError as error:
             faults += error.args
-    if faults:
-        raise InputError(*faults)
+    refuse(faults)
+    _check_extractors(spec, any(data.images for data in datasets.values()))
     return datasets
 
 
+def _check_extractors(spec: Spec, images: bool) -> None:
+    for variant in (row.variant for row in spec.rows):
+        if images:
+            recipe = variant.recipe(images=True)
+            for setting in ("extractor.backbone", "extractor.sc_backbone"):
+                for name in filter(None, recipe.space.get(setting, [recipe.settings[setting]])):
+                    fetch_backbone(name)
+        else:
+            idle = [name for name in variant.fixed | variant.space if name.startswith("extractor.")]
+            refuse([f"{name} is for images, and this data has none" for name in idle if name != "extractor.views"])
+
+
 def _described(data: Dataset, spec: Spec) -> dict[str, object]:
-    folds = class_folds(data, 1, spec.options.folds)
-    return {"hashes": data.hashes, "fine_tuned": data.fine_tuned, "fold_classes": [f.unseen.tolist() for f in folds]}
+    return {
+        "hashes": data.hashes,
+        "fine_tuned": data.fine_tuned,
+        "fold_classes": [fold.unseen.tolist() for fold in class_folds(data, 1, spec.options.folds)],
+        "reference": data.reference,
+        "held_out": data.whole and {"seen": len(data.seen), "unseen": len(data.unseen)},
+    }

@@ -1,5 +1,6 @@
 """What a sweep is made of: cells, and their runs."""
 
+import math
 import re
 import time
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,14 @@ class Cell:
     trials: int
     seeds: int
     current: bool = True  # false once another revision of its method has taken its place
+    family: str = ""  # its method's name in the spec, without the varied settings
+    varied: dict[str, Any] = field(default_factory=dict)
+    probes: list[str] = field(default_factory=list)
+
+    @property
+    def line(self) -> tuple[str, bool]:
+        """What its revision is one of. On images a method has more stages and settings."""
+        return self.method, self.recipe.on_images
 
     @cached_property
     def id(self) -> str:
@@ -69,10 +78,16 @@ class Run:
     sharers: int = 0  # its share of a GPU is one over this; 0 if it has none
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     points: list[list[Any]] = field(default_factory=list)  # of its curves: [name, step, value]
+    details: dict[str, Any] = field(default_factory=dict)  # of a confirmation: class names, confusions, probes
 
     @property
     def id(self) -> str:
         return f"{self.cell}/trial-{self.trial}" + ("" if self.seed is None else f"-seed-{self.seed}")
+
+    @property
+    def version(self) -> str:
+        """Changes whenever its file does."""
+        return f"{self.state} {self.ended}"
 
     @property
     def finished(self) -> bool:
@@ -85,6 +100,18 @@ class Run:
     @property
     def saved_seconds(self) -> float:
         return sum(cost["saved_seconds"] for cost in self.costs.values())
+
+    def check(self, stored_as: str) -> None:
+        """Raises if a file's content could not have been a run's."""
+        if self.id != stored_as or self.state not in (*OUTCOMES, "running", "interrupted", "failed"):
+            raise ValueError("it is another run's, or has no state")
+        numbers = [self.trial, self.seed or 0, self.started, self.ended or 0, self.seconds, self.peak_mb]
+        numbers += [*self.fold_means, *self.scores.values(), self.saved_seconds]
+        if self.state in ("complete", "pruned"):
+            numbers += [self.choice[name] for name in ("val_h", "checkpoint", "penalty")]
+            numbers += [self.fold_means[0]] if self.seed is None else [self.scores["h"], *self.by_class["unseen"]]
+        if not all(map(math.isfinite, numbers)):
+            raise ValueError("a number is not finite")
 
     def settings(self, cell: Cell) -> dict[str, Any]:
         return cell.recipe.settings | self.params | dict(self.choice.get("cheap", {}))
@@ -100,4 +127,4 @@ class Run:
 
     def slim(self) -> "Run":
         """Without what only the record needs, so that memory does not grow with the curves."""
-        return replace(self, points=[], traceback="")
+        return replace(self, points=[], details={}, traceback="")

@@ -3,6 +3,7 @@
 import heapq
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from zerodiff_sweep.run import Run
 
 STARTS = 4  # trials before TPE takes over: the preset's defaults, then three random ones
 HISTORY = 50  # TPE sees this many best trials and this many latest, which bounds its cost
+FEWEST_JUDGED, MOST_JUDGED = 6, 1000  # trials that the importance of settings is judged on
 # TPE ranks a pruned trial with no values below all others, which is where a diverged one belongs.
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "diverged": TrialState.PRUNED}
 
@@ -47,6 +49,19 @@ def write_journal(path: Path, cells: Sequence[CellProgress]) -> None:
         space = _distributions(progress.cell.recipe.space)
         study.add_trials(_trial(run, space) for run in progress.trials if run.finished or run.state == "failed")
     write_whole(path, "".join(json.dumps(entry) + "\n" for entry in log.entries))
+
+
+def importances(progress: CellProgress) -> dict[str, float]:
+    """Each searched setting's share, by the first fold's H, which pruned trials have too. Empty if too few ran."""
+    trials = [run for run in progress.trials if run.finished and run.fold_means][-MOST_JUDGED:]
+    space = _distributions(progress.cell.recipe.space)
+    if len(trials) < FEWEST_JUDGED or len(space) < 2 or len({run.fold_means[0] for run in trials}) < 2:
+        return {}
+    study = optuna.create_study(direction="maximize")
+    create = partial(optuna.trial.create_trial, distributions=space)
+    study.add_trials(create(value=run.fold_means[0], params=run.params) for run in trials)
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+    return optuna.importance.get_param_importances(study, evaluator=evaluator)
 
 
 def _history(trials: list[Run]) -> Iterable[Run]:

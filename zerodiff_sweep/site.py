@@ -60,12 +60,16 @@ class Link:
     home: str | None = None  # to restore, where Ray was started with another
 
 
+def cores() -> int:
+    return joblib.cpu_count(only_physical_cores=True)
+
+
 class Site:
     """This machine. `remote.cluster.Cluster` is the other kind."""
 
     def __init__(self, options: Options) -> None:
         self.hardware = Hardware.choose(options.device, options.precision, options.threads)
-        cpus = options.workers * options.threads or max(joblib.cpu_count(only_physical_cores=True), options.threads)
+        cpus = options.workers * options.threads or max(cores(), options.threads)
         self.capacity = Capacity.of([Node(cpus, torch.cuda.device_count())], options)
 
     def call(self, function: Callable[[], T]) -> T:

@@ -1,45 +1,31 @@
 """A study's YAML file, with the command line laid over it."""
 
-import tokenize
+import math
+import os
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from zerodiff_core.errors import InputError, unknown
+from zerodiff_core.errors import InputError, refuse, unknown
 from zerodiff_core.files import write_whole
 from zerodiff_core.keys import digest
-from zerodiff_core.methods import METHODS, Method, find_method
-from zerodiff_core.recipe import Recipe
+from zerodiff_core.limits import within
+from zerodiff_core.methods import METHODS
+from zerodiff_core.methods.plugin import name_and_source
+from zerodiff_core.recipe import plain
 from zerodiff_core.schema import build, leaves
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.shipped import STUDIES
+from zerodiff_sweep.variant import Row, Variant
+from zerodiff_sweep.yaml_file import read_yaml
 
 DEFAULTS: dict[str, Any] = {"data": ["digits"], "methods": ["zerodiff"], "ratios": [1, 0.3, 0.1], "preset": "fast"}
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A method as one study sets it up."""
-
-    method: str
-    preset: str
-    fixed: dict[str, Any]
-    space: dict[str, Any]
-    source: str = ""  # a plug-in's file
-
-    @property
-    def code(self) -> Method:
-        return find_method(self.method, self.source)
-
-    def recipe(self, data_name: str = "") -> Recipe:
-        return Recipe.of(self.method, self.preset, data_name, self.fixed, self.space, self.source)
-
-    def key(self) -> str:
-        """The same for all data sets, and changed by whatever could change a result on one."""
-        return digest(self.recipe(), self.code.preset(self.preset).by_data)
+KEYS = [*DEFAULTS, "title", "set", "space", "vary", "labels", "against", "probes", *leaves(Options)]
+PROBES = "tsne", "critic_gaps", "sdi"
 
 
 @dataclass(frozen=True)
@@ -50,6 +36,13 @@ class Spec:
     variants: dict[str, Variant]
     ratios: list[float]
     options: Options
+    labels: dict[str, str] = field(default_factory=dict)  # of varied settings, in tables and figures
+    against: str = ""  # the method that others are set against, if not the best
+    probes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for family, variant in self.variants.items() for row in variant.rows(family, self.labels)]
 
     def save(self, path: Path) -> None:
         """With its plug-ins beside it."""
@@ -58,79 +51,100 @@ class Spec:
             method = f"plugins/{digest(each.source)}/{each.method}.py" if each.source else each.method
             if each.source:
                 write_whole(path.parent / method, each.source)
-            methods[label] = {"method": method, "preset": each.preset, "set": each.fixed, "space": each.space}
-        written = {"title": self.title, "data": self.data, "methods": methods, "ratios": self.ratios}
-        path.write_bytes(yaml.safe_dump(written | vars(self.options), sort_keys=False, encoding="utf-8"))
+            own = {"method": method, "preset": each.preset, "set": each.fixed, "space": each.space, "vary": each.vary}
+            methods[label] = {key: value for key, value in own.items() if value}
+        written = {key: getattr(self, key) for key in ("title", "data", "ratios", "labels", "against", "probes")}
+        written |= {key: value for key, value in vars(self.options).items() if value != getattr(Options, key)}
+        kept = {key: value for key, value in written.items() if value not in ("", [], {})} | {"methods": methods}
+        write_whole(path, yaml.safe_dump(kept, sort_keys=False, allow_unicode=True))
 
 
 def load_spec(study: str, given: Mapping[str, Any]) -> Spec:
     """`study` is a built-in name or a file. `given` has a spec's keys, and wins over the file."""
     built_in = {path.stem: path for path in STUDIES.glob("*.yaml")}
     path = built_in.get(study, Path(study))
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (it takes any text)
         raise InputError(f"{study} is not a file") if path.suffix else unknown("study", study, built_in)
-    try:
-        written = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    return parse_spec(path.stem, written, given, path.parent)
+    return parse_spec(path.stem, read_yaml(path), given, path.parent)
 
 
 def parse_spec(name: str, written: Any, given: Mapping[str, Any], folder: Path = Path()) -> Spec:
     """Plug-ins that `written` names are looked for in `folder`."""
-    keys = [*DEFAULTS, "title", "set", "space", *leaves(Options)]
-    written = DEFAULTS | _mapping("the spec", written, [*keys, "quick_start"])
-    quick_start = _mapping("quick_start", written.get("quick_start"), keys)
+    written = DEFAULTS | _mapping("the spec", written, [*KEYS, "quick_start"])
+    quick_start = _mapping("quick_start", written.get("quick_start"), KEYS)
     written |= {} if "data" in given else quick_start
     merged = written | dict(given)
-    variants = _variants(written, given, folder)
-    data = merged["data"]
-    return Spec(
+    data, against = merged["data"], str(merged.get("against") or "")
+    probes = _items("probes", merged["probes"]) if merged.get("probes") else []
+    refuse([str(unknown("probe", probe, PROBES)) for probe in probes if probe not in PROBES])
+    if against and against not in (
+        listed := [Path(m).stem if m.endswith(".py") else m for m in _listed(written, given)]
+    ):
+        raise unknown("method to compare against", against, listed)
+    spec = Spec(
         name,
         str(merged.get("title", name)),
         _items("data", [data] if isinstance(data, str) else data),
-        variants,
+        _variants(written, given, folder),
         list(dict.fromkeys(map(parse_ratio, _items("ratios", merged["ratios"])))),
         build(Options, {key: value for key, value in merged.items() if key in leaves(Options)}),
+        {key: str(label) for key, label in _settings("labels", merged).items()},
+        against,
+        probes,
     )
+    _check_rows(spec)
+    return spec
+
+
+def _check_rows(spec: Spec) -> None:
+    count = sum(math.prod(map(len, variant.vary.values())) for variant in spec.variants.values())
+    cells = count * len(spec.data) * len(spec.ratios)
+    within(spec.name, "methods", count)
+    within(spec.name, "cells", cells)
+    within(spec.name, "runs", cells * (spec.options.trials + spec.options.seeds))
+    repeated = [label for label, count in Counter(row.label for row in spec.rows).items() if count > 1]
+    refuse([f"two methods are called {label}: rename one" for label in repeated])
+    for row in spec.rows:
+        row.variant.recipe(images=True)
+
+
+def _listed(written: dict[str, Any], given: Mapping[str, Any]) -> list[str]:
+    return _items("methods", written["methods"]) + _items("methods", given.get("methods", written["methods"]))
 
 
 def _variants(written: dict[str, Any], given: Mapping[str, Any], folder: Path) -> dict[str, Variant]:
     """A setting for the whole study goes to each method that has it, and one of them must."""
     listed = written["methods"]
     defined = _mapping("methods", listed if isinstance(listed, dict) else dict.fromkeys(_items("methods", listed)))
-    for_all = _settings("set", written), _settings("set", given), _settings("space", written)
+    for_all = _settings("set", written), _settings("set", given), *(_settings(k, written) for k in ("space", "vary"))
+    entries = _items("methods", given.get("methods", listed))
+    within("methods", "methods", len(entries))
     variants: dict[str, Variant] = {}
-    for entry in _items("methods", given.get("methods", listed)):
-        own = _mapping(f"methods.{entry}", defined.get(entry), ["method", "preset", "set", "space"])
-        method, label = str(own.get("method", entry)), Path(entry).stem if entry.endswith(".py") else entry
+    for entry in entries:
+        own = _mapping(f"methods.{entry}", defined.get(entry), ["method", "preset", "set", "space", "vary"])
+        label = Path(entry).stem if entry.endswith(".py") else entry
         if label in variants:
             raise InputError(f"two methods are called {label}: rename one")
-        variant = Variant(method, str(given.get("preset") or own.get("preset", written["preset"])), {}, {})
-        if method.endswith(".py"):
-            variant = replace(
-                variant, method=Path(method).stem, source=_source(Path(folder if entry in defined else "", method))
-            )
-        elif method not in METHODS:
+        method, source = name_and_source(str(own.get("method", entry)), folder if entry in defined else Path())
+        if not source and method not in METHODS:
             raise unknown("method", method, {*METHODS, *defined} - {method})
-        first, last, space = ({k: v for k, v in each.items() if k in leaves(variant.code.schema)} for each in for_all)
+        variant = Variant(method, str(given.get("preset") or own.get("preset", written["preset"])), {}, {}, source)
+        schema = variant.code.schema
+        first, last, space, vary = ({k: v for k, v in each.items() if k in leaves(schema)} for each in for_all)
+        vary = _settings("vary", own) | {k: v for k, v in vary.items() if k not in _settings("vary", own)}
         variants[label] = replace(
-            variant, fixed=first | _settings("set", own) | last, space=space | _settings("space", own)
+            variant,
+            fixed=first | _settings("set", own) | last,
+            space=space | _settings("space", own),
+            vary={
+                name: list(dict.fromkeys(plain(schema, name, value) for value in _items(f"vary.{name}", values)))
+                for name, values in vary.items()
+                if name not in last | _settings("set", own)
+            },
         )
     known = {name for variant in variants.values() for name in leaves(variant.code.schema)}
-    if strays := [name for each in for_all for name in each if name not in known]:
-        raise InputError(*(str(unknown("setting", name, known)) for name in strays))
-    for variant in variants.values():
-        variant.recipe()
+    refuse([str(unknown("setting", name, known)) for each in for_all for name in each if name not in known])
     return variants
-
-
-def _source(path: Path) -> str:
-    try:
-        with tokenize.open(path) as file:
-            return file.read() or "\n"
-    except (OSError, SyntaxError, UnicodeError) as error:
-        raise InputError(f"cannot read the method in {path}: {error}") from None
 
 
 def parse_ratio(text: str) -> float:
@@ -147,8 +161,7 @@ def _mapping(where: str, value: Any, keys: list[str] | None = None) -> dict[str,
     if not isinstance(value, dict | None):
         raise InputError(f"{where} must be a mapping of names to values")
     mapping = {str(key): item for key, item in (value or {}).items()}
-    if keys and (strays := [key for key in mapping if key not in keys]):
-        raise InputError(*(str(unknown(f"key in {where}", key, keys)) for key in strays))
+    refuse([str(unknown(f"key in {where}", key, keys)) for key in mapping if keys and key not in keys])
     return mapping
 
 
@@ -164,7 +177,8 @@ def _settings(key: str, source: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _items(name: str, value: Any) -> list[str]:
-    items = value if isinstance(value, list | dict) else str(value or "").split(",")
-    if not (texts := [text for item in items if (text := str(item).strip())]):
+    items = value if isinstance(value, list | dict) else ("" if value is None else str(value)).split(",")
+    texts = [",".join(map(str, item)) if isinstance(item, list) else str(item).strip() for item in items]
+    if not any(texts):
         raise InputError(f"{name} is empty")
-    return list(dict.fromkeys(texts))
+    return list(dict.fromkeys(filter(None, texts)))

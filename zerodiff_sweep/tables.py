@@ -13,10 +13,12 @@ from rich.text import Text
 
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
+GREEK = "Delta alpha beta gamma kappa lambda mu sigma tau"
 LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {letter: f"$\\{name}$" for letter, name in zip("Δαβγκλμστ", GREEK.split(), strict=True)}
 )
 NAME_COLUMNS = 3
 STYLES = "", "bold", "italic"  # by rank
@@ -31,6 +33,7 @@ class Table:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     ranks: dict[tuple[int, int], int] = field(default_factory=dict)  # 1 or 2, by row and column
+    cells: list[str] = field(default_factory=list)  # the id of each row's cell
 
     def marked(self, escape: Callable[[str], str], best: str, second: str) -> list[list[str]]:
         """The rows, with `best` and `second` as formats of the figures of those ranks."""
@@ -49,15 +52,17 @@ class Table:
         lines = [f"| {' | '.join(row)} |" for row in rows]
         return "\n".join([f"# {escaped(self.title)}", "", *lines, "", *(f"- {escaped(n)}" for n in self.notes), ""])
 
+    def csv(self) -> str:
+        return as_csv(self.header, (dict(zip(self.header, row, strict=True)) for row in self.rows))
+
     def latex(self) -> str:
         marked = self.marked(_latex, r"\textbf{%s}", r"\textit{%s}")
         header, *rows = (" & ".join(row) + r" \\" for row in (map(_latex, self.header), *marked))
         columns = "l" * NAME_COLUMNS + "r" * (len(self.header) - NAME_COLUMNS)
         caption = _latex(" ".join([f"{self.title}.", *self.notes]))
-        start = [r"\begin{table*}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-        return "\n".join(
-            [*start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table*}", ""]
-        )
+        start = [r"\begin{table*}", r"\centering\scriptsize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
+        body = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        return "\n".join([*start, *body, r"\end{table*}", ""])
 
     def show(self) -> None:
         table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

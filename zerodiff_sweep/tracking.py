@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from zerodiff_sweep.ledger import embedded_uri, tracking_uri
+from filelock import BaseFileLock, FileLock
+
+from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.record import Record
@@ -23,10 +25,11 @@ FAILURES = 3  # in a row, before a pass is given up
 
 
 class Tracker:
-    def __init__(self, record: Record, manifest: Manifest, runs: Iterable[Run]) -> None:
-        """`runs` are those already in the record. MLflow gets whichever it lacks."""
-        self.record, self.manifest = record, manifest
-        self.pending = {run.id: run for run in runs}
+    def __init__(self, record: Record, manifest: Manifest, runs: Iterable[Run] | None) -> None:
+        """`runs` are those already in the record, of which MLflow gets whichever it lacks. With None, it has all."""
+        self.record, self.manifest, self._idle = record, manifest, runs is None
+        self.pending = {run.id: run for run in runs or ()}
+        self._writing = _writing(record)
         self.maybe_copied = set(self.pending)
         self.error: Exception | None = None
         self._mirror: Mirror | None = None
@@ -45,8 +48,9 @@ class Tracker:
 
     def complain(self) -> None:
         if self.pending:
-            cause = re.sub(r"(?<=://)[^/\s]*@", "", str(self.error))  # an address may hold a password
-            console.print(f"MLflow lacks {len(self.pending)} runs ({cause}). `zerodiff report` sends them.")
+            console.print(
+                f"MLflow lacks {len(self.pending)} runs ({_cause(self.error)}). `zerodiff report` sends them."
+            )
 
     def _loop(self) -> None:
         pause = 0.0
@@ -55,11 +59,15 @@ class Tracker:
         if self._pass() and self._mirror:
             with suppress(Exception):
                 self._mirror.drop_doubles()
+        self._writing.release(force=True)
 
     def _pass(self) -> bool:
+        if self._idle and not self.pending:
+            return True
         from zerodiff_sweep.mirror import Mirror
 
         try:
+            self._writing.acquire()
             self._mirror = self._mirror or Mirror(self.record, self.manifest)
         except Exception as error:
             self.error = error
@@ -90,10 +98,10 @@ class Tracker:
         mirror.copy(self.record.load(run.id) if run.ended else run, new)
 
 
-def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) -> None:
-    """Send MLflow the runs that it lacks, unless a driver is at work on the same store."""
+def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) -> bool:
+    """Send MLflow the runs that it lacks, unless a driver is at work on the same store. Says whether it has all."""
     if record.driven_here:
-        return
+        return False
     runs = [run for progress in cells for run in progress.runs.values()]
     if not (record.driven or record.offline):
         runs = [run.orphaned() for run in runs]
@@ -102,3 +110,43 @@ def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) 
     tracker = Tracker(record, manifest, runs)
     tracker.close()
     tracker.complain()
+    return bool(runs) and not tracker.pending
+
+
+def unsent(record: Record, runs: Sequence[Run]) -> Sequence[Run] | None:
+    """None if the folder's own store is known to have all, which spares a finished sweep the import of MLflow."""
+    sent = _sent(record)
+    return None if runs and all(sent.get(run.id) == run.version for run in runs) else runs
+
+
+def publish(
+    record: Record, manifest: Manifest, cells: Sequence[CellProgress], stamp: str, table: str, files: Sequence[str]
+) -> None:
+    """Give MLflow the report whose files have this stamp."""
+    if _sent(record).get("report") == stamp:
+        return
+    from zerodiff_sweep.mirror import Mirror
+
+    try:
+        with _writing(record):
+            Mirror(record, manifest).publish(cells, stamp, table, files)
+    except Exception as error:  # whatever goes wrong in MLflow, the folder has the report
+        console.print(f"MLflow lacks the report ({_cause(error)}). `zerodiff report` sends it.")
+
+
+def _sent(record: Record) -> dict[str, str]:
+    """Nothing is taken on trust of a server."""
+    folder = record.folder
+    if tracking_uri(folder) != embedded_uri(folder) or not (folder / "mlflow.db").exists():
+        return {}
+    ledger = Ledger(folder)
+    return {name: version for name, (_, version) in ledger.runs().items()} if ledger.is_of_embedded_store() else {}
+
+
+def _writing(record: Record) -> BaseFileLock:
+    """Two commands that both found a run missing would make it twice."""
+    return FileLock(record.folder / ".tracking.lock", timeout=60)
+
+
+def _cause(error: Exception | None) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", str(error))  # an address may hold a password

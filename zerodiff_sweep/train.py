@@ -1,31 +1,54 @@
 """`zerodiff train`: one model, in this process, with no services."""
 
 import shutil
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from zerodiff_core.cache import Cache
-from zerodiff_core.data.splits import class_folds, final_split
+from zerodiff_core.data.splits import ROUGH_BELOW
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import write_json
-from zerodiff_core.protocol import confirm, validate
 from zerodiff_core.runtime import Runtime
+from zerodiff_core.single import train_one
 from zerodiff_sweep.request import Request
+
+MEANINGS = {
+    "t1": "T1: new classes, among the new ones",
+    "u": "U: new classes, among all",
+    "s": "S: known classes, among all",
+    "h": "H: the harmonic mean of U and S",
+}
 
 
 def train(request: Request, seed: int, folder: Path) -> None:
-    """Choose the checkpoint, cheap settings and penalty on folds of the seed's kept rows, then fit on all of them."""
     [cell] = request.manifest.cells
-    if folder.is_file() or (folder / "metrics.json").exists():
+    if folder.is_file() or any((folder / name).exists() for name in ("metrics.json", "model.json", "sweep.json")):
         raise InputError(f"{folder} already holds a result or is a file: give --out a new folder")
-    data, hardware = request.datasets[cell.dataset], request.site.hardware
-    runtime = Runtime(hardware, Cache(folder / ".stages"))  # kept until the end, so that the same command resumes
-    folds = class_folds(data, cell.ratio, request.options.folds, seed)
-    for count, choice in enumerate(validate(data, folds, cell.recipe, runtime), start=1):
-        print(f"Validation H after {count} of {len(folds)} folds: {choice.val_h:.1f}", flush=True)
-    result = confirm(data, final_split(data, cell.ratio, seed), cell.recipe, choice, runtime)
-    result.predictor.save(folder / "model")
+    data, hardware, options = request.datasets[cell.dataset], request.site.hardware, request.options
+    cache = Cache(folder / ".stages", options.cache_gb * 1e9)  # kept until the end, so that the same command resumes
+    say = partial(print, flush=True)
+    model, scores = train_one(data, cell.recipe, Runtime(hardware, cache), cell.ratio, seed, options.folds, say)
+    model.save(folder / "model")
     origin = {"dataset": cell.dataset, "ratio": cell.ratio, "seed": seed, "hashes": data.hashes} | vars(hardware)
-    write_json(folder / "metrics.json", result.scores | origin | {"fine_tuned": data.fine_tuned})
-    shutil.rmtree(runtime.cache.folder)
-    print(", ".join(f"{name} {score:.1f}" for name, score in result.scores.items()))
-    print(f"The model is in {folder / 'model'}")
+    write_json(folder / "metrics.json", scores | origin | {"fine_tuned": data.fine_tuned})
+    shutil.rmtree(cache.folder)
+    print(_summary(scores), f"The model is in {folder / 'model'}", sep="\n")
+
+
+def _summary(scores: dict[str, Any]) -> str:
+    if "estimate" not in scores:
+        return ", ".join(f"{name} {score:.1f}" for name, score in scores.items())
+    if not (estimate := scores["estimate"]):
+        return f"There is no estimate of accuracy. {scores['no_estimate']}"
+    sizes = estimate["held_out_classes"]
+    lines = [
+        f"Estimated accuracy (%), from {len(sizes)} groups of about {sizes[0]} held-out classes that chose nothing:"
+    ]
+    for name, meaning in MEANINGS.items():
+        lines.append(
+            "  {:<37}{mean:5.1f} ({low:.1f} to {high:.1f}), chance {chance:.1f}".format(meaning, **estimate[name])
+        )
+    if min(sizes) < ROUGH_BELOW:
+        lines.append("These are too few classes for more than a rough estimate.")
+    return "\n".join(lines)

@@ -13,10 +13,16 @@ from zerodiff_sweep.ledger import Ledger, tracking_uri
 HOST, PORT = "127.0.0.1", 5050  # macOS takes MLflow's usual 5000 for itself
 
 
+def runs_link(folder: Path, port: int = PORT) -> str:
+    """Empty before MLflow has the sweep. Without its last part, a fresh browser lands on a page that shows no runs."""
+    experiment, server = Ledger(folder).experiment(), _server(folder) or f"http://{HOST}:{port}"
+    return f"{server}/#/experiments/{experiment[0]}/runs?workflowType=machine_learning" if experiment else ""
+
+
 def how_to_open(folder: Path) -> str:
     if server := _server(folder):
-        return _link(folder, server)
-    return f"run `zerodiff ui {shlex.quote(str(folder))}`, then open {_link(folder, f'http://{HOST}:{PORT}')}"
+        return runs_link(folder) or server
+    return f"run `zerodiff ui {shlex.quote(str(folder))}`, then open {runs_link(folder) or 'the link that it prints'}"
 
 
 def serve(folder: Path, port: int) -> None:
@@ -29,7 +35,7 @@ def serve(folder: Path, port: int) -> None:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port} ({error}): choose another with --port") from None
-    print(f"In a few seconds, open {_link(folder, f'http://{HOST}:{port}')}\nCtrl-C stops the server.", flush=True)
+    print(f"In a few seconds, open {runs_link(folder, port)}\nCtrl-C stops the server.", flush=True)
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(folder)]
     command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
@@ -41,9 +47,3 @@ def _server(folder: Path) -> str | None:
     """The tracking server's address, without any password in it."""
     uri = urlsplit(tracking_uri(folder))
     return f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}".rstrip("/") if "http" in uri.scheme else None
-
-
-def _link(folder: Path, server: str) -> str:
-    """Without the last part, a fresh browser lands on a page that shows no runs."""
-    experiment = Ledger(folder).experiment()
-    return f"{server}/#/experiments/{experiment[0]}/runs?workflowType=machine_learning" if experiment else server

@@ -24,11 +24,11 @@ from zerodiff_core.files import as_json
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.protocol import confirm, validate
 from zerodiff_core.runtime import Runtime
-from zerodiff_sweep.figures import seen_unseen_png
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.record import artifacts
 from zerodiff_sweep.remote.bucket import Bucket
 from zerodiff_sweep.remote.cache import SharedCache
+from zerodiff_sweep.remote.data import at_hand
 from zerodiff_sweep.run import Cell, Run
 from zerodiff_sweep.site import Link
 
@@ -101,7 +101,7 @@ class Workshop:
 
     def search(self, run: Run, reporter: Reporter) -> None:
         cell = self.cells[run.cell]
-        data = self.datasets[cell.dataset]
+        data = at_hand(self.datasets[cell.dataset])
         folds = class_folds(data, cell.ratio, self.options.folds)
         means: list[float] = []
         for choice in validate(data, folds, cell.recipe.fixing(run.params), reporter.runtime):
@@ -114,14 +114,16 @@ class Workshop:
             reporter.send(state=state, fold_means=means, choice=dataclasses.asdict(choice))
 
     def confirm(self, run: Run, reporter: Reporter) -> None:
+        from zerodiff_sweep.figures.run import seen_unseen_png  # slow to import, and search trials draw nothing
+
         assert run.seed is not None
         cell = self.cells[run.cell]
-        data, choice = self.datasets[cell.dataset], Choice(**run.choice)
+        data, choice = at_hand(self.datasets[cell.dataset]), Choice(**run.choice)
         split = final_split(data, cell.ratio, run.seed)
-        result = confirm(data, split, cell.recipe.fixing(run.params), choice, reporter.runtime)
+        result = confirm(data, split, cell.recipe.fixing(run.params), choice, reporter.runtime, cell.probes)
         files = {f"model/{name}": content for name, content in result.predictor.files().items()}
         files["kept_rows.json"] = as_json(split.train.tolist(), indent=None)
-        files["seen_unseen.png"] = seen_unseen_png(result.accuracy, result.scores)
+        files["seen_unseen.png"] = seen_unseen_png(result.details["curve"], result.scores)
         for name, content in files.items():
             self.link.write(artifacts(self.folder, run) / name, content)
-        reporter.send(state="complete", scores=result.scores, by_class=result.by_class)
+        reporter.send(state="complete", scores=result.scores, by_class=result.by_class, details=result.details)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zerodiff_core.data.album import Album
 from zerodiff_core.keys import digest
 
 Floats = NDArray[np.float32]
@@ -18,7 +20,7 @@ class Dataset:
 
     name: str
     semantics_name: str
-    features: Floats  # [rows, width]
+    features: Floats  # [rows, width], with no columns where the rows are images
     labels: Indices
     semantics: Floats  # [classes, width]
     class_names: tuple[str, ...]
@@ -28,6 +30,12 @@ class Dataset:
     representations: Floats | None = None  # r, where it comes with the data
     subsets: dict[float, Indices] = field(default_factory=dict)  # published kept rows, by ratio
     fine_tuned: bool = False
+    images: Album | None = None
+    columns: tuple[str, ...] = ()  # the features' names, if they have any
+    attributes: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes semantics
+    sampleless: tuple[int, ...] = ()  # unseen classes that have no rows at all
+    reference: str = ""  # as the user gave it
+    whole: "Dataset | None" = None  # the data that this was cut from, where that has no test rows of its own
 
     @property
     def id(self) -> str:
@@ -39,7 +47,7 @@ class Dataset:
 
     @property
     def unseen(self) -> Indices:
-        return np.unique(self.labels[self.test_unseen])
+        return np.union1d(self.labels[self.test_unseen], np.array(self.sampleless, np.int64))
 
     @property
     def nbytes(self) -> int:
@@ -48,7 +56,7 @@ class Dataset:
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {
-            "features": digest(self.features, self.representations),
+            "features": self.images.hash if self.images else digest(self.features, self.representations),
             "labels": digest(self.labels, self.class_names),
             "semantics": digest(self.semantics),
             "splits": digest(self.trainval, self.test_seen, self.test_unseen, self.subsets),
@@ -57,14 +65,20 @@ class Dataset:
     def summary(self) -> dict[str, str]:
         counts = np.bincount(self.labels[self.trainval])[self.seen]
         given = self.representations
-        return {
-            "features": f"{len(self.features):,} rows of {self.features.shape[1]:,}, "
-            f"from {self.features.min():.3g} to {self.features.max():.3g}" + ", fine-tuned" * self.fine_tuned,
-            "r": "from a contrastive head on the features" if given is None else f"given, {given.shape[1]:,} wide",
+        if self.images:
+            samples = {"images": f"{len(self.labels):,}, typically {self.images.side} pixels on the short side"}
+        else:
+            samples = {
+                "features": f"{len(self.features):,} rows of {self.features.shape[1]:,}, "
+                f"from {self.features.min():.3g} to {self.features.max():.3g}" + ", fine-tuned" * self.fine_tuned,
+                "r": "from a contrastive head on the features" if given is None else f"given, {given.shape[1]:,} wide",
+            }
+        test = f"{len(self.test_seen):,} seen rows, {len(self.test_unseen):,} unseen rows"
+        return samples | {
             "semantics": f"{self.semantics_name}, {self.semantics.shape[1]:,} wide",
             "classes": f"{len(self.seen)} seen, {len(self.unseen)} unseen",
             "trainval": f"{len(self.trainval):,} rows, {counts.min()} to {counts.max()} a class",
-            "test": f"{len(self.test_seen):,} seen rows, {len(self.test_unseen):,} unseen rows",
+            "test": test if len(self.test_unseen) else "none, so scores are estimates from held-out classes",
             "subsets": ", ".join(f"{ratio * 100:g}%" for ratio in sorted(self.subsets)) or "none given",
             "hash": digest(self.hashes),
         }

@@ -10,6 +10,7 @@ from zerodiff_core.keys import derive_seed
 
 CLASS_GROUPS = 4  # a fold holds out a quarter of the classes, also when fewer folds are run
 TRAIN_SHARE = 0.8
+ROUGH_BELOW = 5  # held-out classes, for an estimate of accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,30 @@ def outer_split(data: Dataset, number: int) -> Dataset:
     test_seen = np.setdiff1d(data.trainval[~unseen], train)
     if not unseen.any() or not len(test_seen):
         raise InputError(f"{data.id} has too few classes or rows to cut an outer split from")
-    return replace(data, trainval=train, test_seen=test_seen, test_unseen=data.trainval[unseen], subsets={})
+    return cut(data, train, np.concatenate([test_seen, data.trainval[unseen]]))
+
+
+def cut(data: Dataset, train: Indices, test: Indices) -> Dataset:
+    """A data set of these rows alone."""
+    seen = np.isin(data.labels[test], data.labels[train])
+    return replace(data, trainval=train, test_seen=test[seen], test_unseen=test[~seen], subsets={}, sampleless=())
+
+
+def check_estimable(data: Dataset) -> None:
+    """One held-out class has no other to be confused with."""
+    if len(data.seen) < 2 * CLASS_GROUPS:
+        raise InputError(
+            f"{data.id} has no test rows, and its {len(data.seen)} seen classes are too few to estimate "
+            f"accuracy from: that takes {2 * CLASS_GROUPS}"
+        )
+
+
+def with_test_rows(data: Dataset) -> Dataset:
+    """Data that has none gives up some classes and rows, which no search then sees."""
+    if len(data.test_unseen):
+        return data
+    check_estimable(data)
+    return replace(outer_split(data, 0), whole=data)
 
 
 def _rng(*name: object) -> np.random.Generator:

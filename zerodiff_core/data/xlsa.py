@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from zerodiff_core.data.dataset import Dataset, Floats, Indices
 from zerodiff_core.data.matfile import read_mat
 from zerodiff_core.errors import InputError
+from zerodiff_core.limits import within
 
-XLSA17 = "it is in xlsa17.zip, from https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip"
+URL = "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip"
+XLSA17 = f"it is in xlsa17.zip, from {URL}, which `zerodiff data fetch xlsa17` gets"
 SOURCES = {
     "res101.mat": XLSA17,
     "att_splits.mat": XLSA17,
@@ -22,18 +24,19 @@ SOURCES = {
 SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
 
-def read_xlsa(folder: Path, semantics_name: str) -> Dataset:
+def read_xlsa(folder: Path, semantics_name: str, with_features: bool = True) -> Dataset:
     reader = _Reader(folder)
     splits_file = f"{semantics_name}_splits.mat"
     features_file = "ce_ce.mat" if reader.has("ce_ce.mat") else "res101.mat"
-    reader.open("res101.mat", "labels", *(["features"] if features_file == "res101.mat" else []))
+    reader.open("res101.mat", "labels", *["features"] * (with_features and features_file == "res101.mat"))
     reader.open(splits_file, "att", *SPLITS, optional="allclasses_names")
-    for file in filter(reader.has, ("ce_ce.mat", "con_paco.mat")):
+    for file in filter(reader.has, ("ce_ce.mat", "con_paco.mat") if with_features else ()):
         reader.open(file, "features")
 
     labels = reader.indices("res101.mat", "labels", None)
     rows = None if labels is None else len(labels)
     features = reader.matrix(features_file, "features", rows, "labels", by_column=features_file == "res101.mat")
+    features = features if with_features else np.empty((rows or 0, 0), np.float32)
     representations = reader.matrix("con_paco.mat", "features", rows, "labels", by_column=False)
     classes = None if labels is None else int(labels.max()) + 1
     semantics = reader.matrix(splits_file, "att", classes, "classes", by_column=True, spare=True)
@@ -43,6 +46,7 @@ def read_xlsa(folder: Path, semantics_name: str) -> Dataset:
     subsets = reader.subsets(splits.get("trainval_loc"))
     if reader.faults or labels is None or features is None or semantics is None:
         raise InputError(*reader.faults)
+    within(folder, "classes", len(semantics))
     return Dataset(
         folder.name,
         semantics_name,
@@ -55,8 +59,17 @@ def read_xlsa(folder: Path, semantics_name: str) -> Dataset:
         splits["test_unseen_loc"],
         representations,
         subsets,
-        fine_tuned=features_file == "ce_ce.mat" or representations is not None,
+        fine_tuned=with_features and (features_file == "ce_ce.mat" or representations is not None),
     )
+
+
+def image_files(folder: Path) -> list[str]:
+    """Each row's image, by the path that it had on its maker's machine."""
+    reader = _Reader(folder)
+    reader.open("res101.mat", optional="image_files")
+    if (paths := reader.variables.get(("res101.mat", "image_files"))) is None:
+        raise InputError(*reader.faults or [f"{folder / 'res101.mat'}: has no variable `image_files`"])
+    return [str(path).strip() for path in paths.ravel()]
 
 
 def _some(numbers: NDArray[Any]) -> str:
@@ -87,6 +100,8 @@ class _Reader:
             return self.fault(file, "; ".join(["missing", *hints]))
         try:
             found = read_mat(self.paths[file.lower()], [*numeric, *filter(None, [optional])])
+        except InputError as error:
+            return self.fault(file, str(error))
         except Exception as error:  # scipy and h5py raise a dozen types for damaged files
             return self.fault(file, f"not a readable MATLAB file ({error})")
         for name in numeric:

@@ -3,8 +3,10 @@
 import dataclasses
 import linecache
 import sys
+import tokenize
 import traceback
 import types
+from pathlib import Path
 from typing import Any
 
 from zerodiff_core.errors import InputError
@@ -41,3 +43,14 @@ def load(name: str, source: str) -> tuple[type, type, dict[str, Any]]:
     }
     preset = {"settings": defaults | getattr(module, "SETTINGS", {}), "space": getattr(module, "SPACE", {})}
     return models[0], settings, {"fast": preset}
+
+
+def name_and_source(method: str, folder: Path = Path()) -> tuple[str, str]:
+    """Of a built-in method, which has no source, or of a file in `folder`."""
+    if not method.endswith(".py"):
+        return method, ""
+    try:
+        with tokenize.open(folder / method) as file:
+            return Path(method).stem, file.read() or "\n"
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"cannot read the method in {folder / method}: {error}") from None

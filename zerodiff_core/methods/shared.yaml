@@ -37,6 +37,12 @@ fast:
 
 paper:
   settings:
+    extractor.backbone: microsoft/resnet-101
+    extractor.size: 224
+    extractor.epochs: 30
+    extractor.batch: 128
+    extractor.optimizer: sgd
+    extractor.lr: 2.5e-3
     checkpoints: 10
     space.kind: minmax
     space.power: 1

@@ -1,20 +1,22 @@
 """The variance-preserving diffusion of Eq. 1, 2 and 6-8. Step t, from 0 to T - 1, joins x_t and x_{t+1}."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 BETA_MIN, BETA_MAX = 0.1, 20.0
+Denoise = Callable[[Tensor, Tensor], Tensor]  # from x_{t+1} and t to x_0
 
 
 class Diffusion:
-    def __init__(self, steps: int, device: str | torch.device = "cpu") -> None:
+    def __init__(self, steps: int, device: str | torch.device = "cpu", others: Sequence[float] = ()) -> None:
+        """`others` are β_max of further schedules, or branches. Step t of branch b has the number b · T + t."""
         self.steps = steps
         s = 0.001 + 0.999 * torch.linspace(0, 1, steps + 1, dtype=torch.float64)
-        log_signal = -BETA_MIN * s - 0.5 * (BETA_MAX - BETA_MIN) * s**2
-        alpha_bar = (log_signal - log_signal[0]).exp()
-        before, after = alpha_bar[:-1], alpha_bar[1:]
+        log_signal = -BETA_MIN * s - 0.5 * (s.new_tensor([BETA_MAX, *others])[:, None] - BETA_MIN) * s**2
+        alpha_bar = (log_signal - log_signal[:, :1]).exp()
+        before, after = alpha_bar[:, :-1].flatten(), alpha_bar[:, 1:].flatten()
         beta = 1 - after / before
 
         def table(*columns: Tensor) -> Tensor:
@@ -40,11 +42,12 @@ class Diffusion:
         of_clean, of_next, noise = self._posterior[:, t]
         return torch.randn_like(x_next).mul_(noise).addcmul_(x_next, of_next).addcmul_(x_0, of_clean)
 
-    def sample(self, denoise: Callable[[Tensor, Tensor], Tensor], noise: Tensor, steps: int) -> Tensor:
-        """The prediction of x_0 after `steps` steps of the reverse chain."""
-        t = torch.full((len(noise),), self.steps - 1, device=noise.device)
-        x_next, x_0 = noise, denoise(noise, t)
+    def chain(self, denoise: Denoise, noise: Tensor, steps: int, branch: Tensor | int = 0) -> list[Tensor]:
+        """The state after each of `steps` reverse steps. The last is the prediction of x_0, with no noise added."""
+        t = torch.full((len(noise),), self.steps - 1, device=noise.device) + branch * self.steps
+        states, x_0 = [noise], denoise(noise, t)
         for _ in range(min(steps, self.steps) - 1):
-            x_next, t = self.posterior(x_0, x_next, t), t - 1
-            x_0 = denoise(x_next, t)
-        return x_0
+            states.append(self.posterior(x_0, states[-1], t))
+            t = t - 1
+            x_0 = denoise(states[-1], t)
+        return [*states[1:], x_0]

@@ -10,6 +10,29 @@ CHEAP = ("synthesis.", "kernel.", "classifier.")
 
 
 @dataclass(frozen=True)
+class ExtractorSettings:
+    """Stage 1. The defaults are the `fast` preset's. Data that comes as features reads only `views`."""
+
+    views: Literal["both", "ce", "sc"] = setting(
+        "F_ce's features as v and F_sc's as r, or those of one of them as v", default="both"
+    )
+    backbone: str = setting("A name on the Hugging Face hub, or a folder", default="microsoft/resnet-50")
+    sc_backbone: str = setting("Where F_sc starts, if not from `backbone`", default="")
+    tune: Literal["auto", "last", "all", "none"] = setting(
+        "The last blocks from cached activations, or the whole network with augmentation. `auto` is `all` on a GPU",
+        default="auto",
+    )
+    size: int = setting("Side of an image in pixels; 0 is the data's own, from 128 to 224", 0, 1024, default=0)
+    epochs: int = setting("Epochs of fine-tuning", 1, 1000, default=2)
+    batch: int = setting("Images in a batch", 2, default=64)
+    optimizer: Literal["adam", "sgd"] = setting(
+        "Adam at a rate that rises and then falls to 0, or SGD with momentum at a constant one", default="adam"
+    )
+    lr: float = setting("The optimizer's rate", default=3e-4)
+    temperature: float = setting("τ in Eq. A2, for F_sc", 0.001, default=0.1)
+
+
+@dataclass(frozen=True)
 class SpaceSettings:
     kind: Literal["whiten", "minmax"] = setting("Whitened directions between classes, or each column scaled to 0..1")
     power: float = setting("Features that are never negative are raised to this power first", 0.01, 1)
@@ -70,8 +93,15 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
-class GenerativeSettings:
-    checkpoints: int = setting("Points of the last generator's training that validation chooses among", 1)
+class SharedSettings:
+    """What every method has."""
+
+    extractor: ExtractorSettings = setting("")
     space: SpaceSettings = setting("")
-    synthesis: SynthesisSettings = setting("")
     classifier: ClassifierSettings = setting("")
+
+
+@dataclass(frozen=True)
+class GenerativeSettings(SharedSettings):
+    checkpoints: int = setting("Points of the last generator's training that validation chooses among", 1)
+    synthesis: SynthesisSettings = setting("")

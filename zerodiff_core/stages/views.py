@@ -1,13 +1,16 @@
 """The views of a sample that a classifier sees: v, and r if the method has one."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.head import apply_head
-from zerodiff_core.stages.settings import SpaceSettings
+from zerodiff_core.stages.head import HeadTrainer, apply_head
+from zerodiff_core.stages.settings import HeadSettings, SpaceSettings
 from zerodiff_core.stages.space import apply_space, fit_space
+from zerodiff_core.stages.training import Training
 from zerodiff_core.task import Task
 from zerodiff_core.tensors import Tensors, nest, part
 
@@ -29,6 +32,13 @@ class Spaces:
         space = self.runtime.once(key, lambda: fit_space(x, self.task.labels, self.settings))
         self.state |= nest(**{view: space})
         self.rows[view] = apply_space(space, x)
+
+    def fit_head(self, settings: HeadSettings) -> tuple[Tensors, str]:
+        """A contrastive head on v, and its key."""
+        task, runtime = self.task, self.runtime
+        key = runtime.key("head", self.keys["v"], settings, task.stream)
+        build = partial(HeadTrainer, self.rows["v"], task.labels, settings, runtime.hardware)
+        return Training("head", key, task.stream, build, runtime).last(settings.iterations), key
 
     def joined(self) -> tuple[Tensor, Tensors]:
         """For a method with one view: v and any given r side by side, and the state that rebuilds that."""

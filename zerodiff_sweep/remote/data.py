@@ -1,5 +1,7 @@
 """Data sets in S3."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -19,9 +21,7 @@ def open_data(reference: str) -> Dataset:
     address, colon, semantics = reference[len(SCHEME) :].partition(":")
     bucket = Bucket.at(SCHEME + address)
     bucket.check(write=False)
-    files = {
-        key: entry["ETag"] for key, entry in bucket.listing(deep=False).items() if key.lower().endswith(DATA_FILES)
-    }
+    files = {key: entry["ETag"] for key, entry in bucket.listing(deep=False).items() if re.fullmatch(DATA_FILES, key)}
     if not files:
         raise InputError(f"{bucket} holds no data set")
     folder = user_cache_path("zerodiff") / "data" / digest(str(bucket), files) / Path(str(bucket)).name
@@ -31,12 +31,22 @@ def open_data(reference: str) -> Dataset:
     return load_data(f"{folder}{colon}{semantics}")
 
 
+def at_hand(data: Dataset) -> Dataset:
+    """Images do not travel with a data set, so a node that lacks their files fetches them."""
+    if not data.images or data.images.folder.exists():
+        return data
+    images = open_data(data.reference).images
+    if not images or images.hash != data.images.hash:
+        raise InputError(f"{data.reference} has other images on this node")
+    return replace(data, images=images, whole=data.whole and replace(data.whole, images=images))
+
+
 def share_data(reference: str, bucket: Bucket) -> str:
     """A reference to the same data that any node can open. A folder is uploaded once."""
     if reference == "digits" or reference.lower().startswith(SCHEME):
         return reference
     folder, semantics = locate(reference)
-    paths = sorted(path for path in folder.iterdir() if path.name.lower().endswith(DATA_FILES))
+    paths = sorted(path for path in folder.iterdir() if re.fullmatch(DATA_FILES, path.name))
     place = bucket / digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]) / folder.name
     there = place.listing()
     for path in paths:

@@ -1,19 +1,19 @@
 """Kernel ridge regression from semantics to class means. It takes no gradient step."""
 
 from collections.abc import Generator
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
+from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.baselines.settings import ClosedFormSettings, KernelSettings
 from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.classifier import fit_classifier
-from zerodiff_core.stages.evidence import Evidence
+from zerodiff_core.stages.evidence import Evidence, EvidenceFor
 from zerodiff_core.stages.space import apply_semantics, class_means, fit_semantics
 from zerodiff_core.stages.views import Spaces
 from zerodiff_core.task import Checkpoint, Task
-from zerodiff_core.tensors import Tensors, nest
+from zerodiff_core.tensors import nest, part
 
 
 def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) -> Tensor:
@@ -27,16 +27,16 @@ def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) ->
 
 def fit(task: Task, settings: ClosedFormSettings, runtime: Runtime) -> Generator[Checkpoint, None, None]:
     x, state = Spaces(task, settings.space, runtime).joined()
-    semantics = fit_semantics(task.semantics[: task.seen], settings.semantics)
-    a = apply_semantics(semantics, task.semantics)
-    distances, means = torch.cdist(a.double(), a[: task.seen].double()).square(), class_means(x, task.labels)
+    yield Checkpoint(0, state | nest(a=fit_semantics(task.semantics[: task.seen], settings.semantics)), {"v": x})
 
-    @cache
-    def evidence(kernel: KernelSettings) -> Evidence:
+
+def evidence(checkpoint: Checkpoint, task: Task, _: ClosedFormSettings, hardware: Hardware) -> EvidenceFor:
+    a, real = apply_semantics(part(checkpoint.state, "a"), task.semantics), checkpoint.real
+    distances, means = torch.cdist(a.double(), a[: task.seen].double()).square(), class_means(real["v"], task.labels)
+
+    @lru_cache(maxsize=1)
+    def with_kernel(kernel: KernelSettings) -> Evidence:
         predicted = predict_means(distances, means, kernel)
-        return Evidence(task, runtime.hardware, {"v": x}, a, lambda classes: {"v": predicted[classes]}, n_syn=1)
+        return Evidence(task, hardware, real, a, lambda classes: {"v": predicted[classes]}, n_syn=1)
 
-    def classifier(chosen: ClosedFormSettings) -> Tensors:
-        return fit_classifier(evidence(chosen.kernel), chosen.classifier)
-
-    yield Checkpoint(0, state | nest(a=semantics), classifier)
+    return lambda settings: with_kernel(settings.kernel)

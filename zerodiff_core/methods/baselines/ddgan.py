@@ -54,4 +54,4 @@ class Ddgan(Model):
 
     def synthesize(self, a: Tensor) -> Tensor:
         noise = torch.randn(len(a), self.width, device=a.device)
-        return self.diffusion.sample(lambda x, t: self.denoise(a, x, t), noise, self.settings.sampling_steps)
+        return self.diffusion.chain(lambda x, t: self.denoise(a, x, t), noise, self.settings.sampling_steps)[-1]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from zerodiff_core.schema import setting
-from zerodiff_core.stages.settings import ClassifierSettings, ModelSettings, SemanticsSettings, SpaceSettings
+from zerodiff_core.stages.settings import ModelSettings, SemanticsSettings, SharedSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class DfcaflowSettings(ModelSettings):
 class DdganSettings(GeneratorSettings):
     critic_hidden: int = setting("Hidden units of the critic", 1)
     diffusion_steps: int = setting("T", 1, 1000)
-    sampling_steps: int = setting("Steps of the reverse chain, at most T", 1)
+    sampling_steps: int = setting("Steps of the reverse chain, at most T", 1, compare=False)  # retrains nothing
     penalty: float = setting("Weight of the gradient penalty")
 
 
@@ -87,8 +87,6 @@ class KernelSettings:
 
 
 @dataclass(frozen=True)
-class ClosedFormSettings:
-    space: SpaceSettings = setting("")
+class ClosedFormSettings(SharedSettings):
     semantics: SemanticsSettings = setting("")
     kernel: KernelSettings = setting("")
-    classifier: ClassifierSettings = setting("")

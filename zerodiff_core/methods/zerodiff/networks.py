@@ -6,9 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from zerodiff_core.methods.zerodiff.settings import GeneratorSettings
+from zerodiff_core.methods.zerodiff.settings import GeneratorSettings, ZeroDiffSettings
 from zerodiff_core.nets.critic import Critic
+from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import Generating, Linear, Mlp
+from zerodiff_core.tensors import Tensors
+
+VIEWS = {"drg": "r", "dfg": "v"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,22 @@ class Shape:
     def std(self) -> float:
         return 0.02 if self.authors else 0
 
+    def diffusion(self, device: str | torch.device) -> Diffusion:
+        others = [branch.beta_max for branch in self.settings.extra_branches.values()]
+        return Diffusion(self.settings.diffusion_steps, device, others)
+
+
+def shape_of(stage: str, settings: ZeroDiffSettings, rows: Tensors, a: Tensor) -> Shape:
+    r = rows["r"].shape[1] if stage == "dfg" and "drg" in settings.generators else 0
+    return Shape(getattr(settings, stage), rows[VIEWS[stage]].shape[1], a.shape[1], r, settings.space.kind == "minmax")
+
 
 class TimeEmbedding(nn.Module):
     """τ. The authors' form runs on the T possible steps, and not on each row."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        steps, z = shape.settings.diffusion_steps, shape.z
+        steps, z = shape.settings.diffusion_steps * (1 + len(shape.settings.extra_branches)), shape.z
         self.mlp = Mlp(z, z, z, std=shape.std, silu=True) if shape.authors else nn.Identity()
         if shape.authors:
             angles = torch.arange(steps)[:, None] * 10000 ** -(torch.arange(z // 2) / (z // 2))

@@ -1,4 +1,4 @@
-"""ZeroDiff's settings. `presets.yaml` holds their values."""
+"""The settings of ZeroDiff and ZeroDiff++. `presets.yaml` holds their values."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +11,13 @@ from zerodiff_core.stages.settings import (
     ModelSettings,
     SynthesisSettings,
 )
+
+
+@dataclass(frozen=True)
+class BranchSettings:
+    beta_max: float = setting("End of the branch's noise schedule; ZeroDiff's own is 20", 0.2, 100)
+    weight: float = setting("Weight of its Wasserstein distance (supplement Eq. 5, 6), for the critic and for G")
+    distillation: float = setting("Weight of its distillation loss (supplement Eq. 7, 8)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +40,10 @@ class GeneratorSettings(ModelSettings):
     adaptive_penalty: bool = setting("Raise λ while the penalties sum to over 1, and lower it otherwise")
     reconstruction: float = setting("Weight of the reconstruction loss")
     encoder: bool = setting("Take z from a VAE encoder in training, and add its KL term")
+
+    @property
+    def extra_branches(self) -> dict[str, BranchSettings]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -83,3 +94,32 @@ class ZeroDiffSettings(GenerativeSettings):
                 faults.append(f"{name} has nothing to learn from: give it {name}.critics or {name}.reconstruction")
         if faults:
             raise InputError(*faults)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BranchedDfgSettings(DfgSettings):
+    branches: tuple[Literal["w", "m"], ...] = setting("The branches beside ZeroDiff's own")
+    w: BranchSettings = setting("")
+    m: BranchSettings = setting("")
+
+    @property
+    def extra_branches(self) -> dict[str, BranchSettings]:
+        return {name: getattr(self, name) for name in self.branches}
+
+
+@dataclass(frozen=True)
+class BranchedChainSettings(ChainSettings):
+    mixing: Literal["balanced", "even", "own"] = setting(
+        "A class's rows come from the branches in shares that even out scatter, in equal shares, or from ZeroDiff's"
+    )
+
+
+@dataclass(frozen=True)
+class PlusPlusSettings(ZeroDiffSettings):
+    dfg: BranchedDfgSettings = setting("")
+    synthesis: BranchedChainSettings = setting("")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dfg.branches and not {"adv", "diff"} <= set(self.dfg.critics):
+            raise InputError("the branches of ZeroDiff++ need adv and diff in dfg.critics")

@@ -4,10 +4,33 @@ import torch
 from torch import Tensor
 
 from zerodiff_core.hardware import Hardware
-from zerodiff_core.methods.zerodiff.networks import Generator, Shape
-from zerodiff_core.nets.diffusion import Diffusion
+from zerodiff_core.methods.zerodiff.networks import VIEWS, Generator, Shape, shape_of
+from zerodiff_core.methods.zerodiff.settings import BranchedChainSettings, ChainSettings, ZeroDiffSettings
 from zerodiff_core.nets.layers import place
-from zerodiff_core.tensors import Tensors
+from zerodiff_core.stages.evidence import CHUNK
+from zerodiff_core.stages.space import apply_semantics
+from zerodiff_core.task import Checkpoint, Task
+from zerodiff_core.tensors import Tensors, part
+
+PILOT = 32  # rows that measure a class's scatter under one branch
+
+
+def scatter(x: Tensor) -> Tensor:
+    """The supplement's Eq. 1: the mean distance from the mean. [..., rows, width] -> [...]."""
+    return (x - x.mean(-2, keepdim=True)).norm(dim=-1).mean(-1)
+
+
+def balancing_shares(scatters: Tensor) -> Tensor:
+    """Each branch's share of a class's rows, from its scatter under each. Both are [classes, branches].
+
+    A class mixes ZeroDiff's branch, the first, with the one that pulls its scatter hardest towards the median class's.
+    """
+    wanted = scatters[:, :1].median() - scatters[:, :1]
+    pull, other = ((scatters - scatters[:, :1]) * wanted.sign()).max(1, keepdim=True)
+    share = (wanted.abs() / pull.clamp_min(1e-12)).clamp_max(1) * (pull > 0)
+    shares = torch.zeros_like(scatters).scatter_(1, other, share)
+    shares[:, :1] += 1 - share
+    return shares
 
 
 class Sampler:
@@ -16,10 +39,55 @@ class Sampler:
             self.generator = Generator(shape)
         self.generator.load_state_dict(weights, assign=True)
         place(self.generator, hardware)
-        self.diffusion = Diffusion(shape.settings.diffusion_steps, hardware.device)
+        self.diffusion = shape.diffusion(hardware.device)
 
-    def __call__(self, a: Tensor, r: Tensor, steps: int) -> Tensor:
-        """A row for each row of `a`. `r` has no columns where it is no condition. z and r hold through the steps."""
+    def __call__(self, a: Tensor, r: Tensor, steps: int, branch: Tensor | int = 0) -> list[Tensor]:
+        """The states of a chain for each row of `a`. `r` has no columns where it is no condition. z and r hold."""
         generator = self.generator
         z, noise = (torch.randn(len(a), width, device=a.device) for width in (generator.shape.z, generator.shape.x))
-        return self.diffusion.sample(lambda x, t: generator.activate(generator(z, a, r, x, t)), noise, steps)
+        return self.diffusion.chain(lambda x, t: generator.activate(generator(z, a, r, x, t)), noise, steps, branch)
+
+
+class Synthesis:
+    def __init__(self, checkpoint: Checkpoint, task: Task, settings: ZeroDiffSettings, hardware: Hardware) -> None:
+        state, stages = checkpoint.state, settings.generators
+        self.a = {stage: apply_semantics(part(state, f"a.{stage}"), task.semantics) for stage in stages}
+        self.samplers = {
+            stage: Sampler(shape_of(stage, settings, checkpoint.real, a), part(state, stage), hardware)
+            for stage, a in self.a.items()
+        }
+        self.task, self.hardware = task, hardware
+        self.branches = 1 + len(settings.dfg.extra_branches) * ("dfg" in stages)
+        self._shares: dict[int, Tensor] = {}  # by the number of steps
+
+    def __call__(self, classes: Tensor, settings: ChainSettings) -> Tensors:
+        return {view: states[-1] for view, states in self.chains(classes, settings).items()}
+
+    def chains(self, classes: Tensor, settings: ChainSettings) -> dict[str, list[Tensor]]:
+        mixing = settings.mixing if isinstance(settings, BranchedChainSettings) and self.branches > 1 else "own"
+        if mixing == "own":
+            return self._chains(classes, settings.steps, 0)
+        if mixing == "even":
+            return self._chains(classes, settings.steps, torch.randint_like(classes, self.branches))
+        return self._chains(classes, settings.steps, self.shares(settings.steps)[classes].multinomial(1)[:, 0])
+
+    def shares(self, steps: int) -> Tensor:
+        if steps not in self._shares:
+            every = torch.arange(len(self.task.semantics), device=self.hardware.device)
+            with self.hardware.stream(self.task.stream, "pilot"):
+                groups = every.split(CHUNK // PILOT)
+                scatters = [torch.cat([self._pilot(c, steps, b) for c in groups]) for b in range(self.branches)]
+            self._shares[steps] = balancing_shares(torch.stack(scatters, dim=1).nan_to_num())
+        return self._shares[steps]
+
+    def _pilot(self, classes: Tensor, steps: int, branch: int) -> Tensor:
+        v = self._chains(classes.repeat_interleave(PILOT), steps, branch)["v"][-1]
+        return scatter(v.view(len(classes), PILOT, -1))
+
+    def _chains(self, classes: Tensor, steps: int, branch: Tensor | int) -> dict[str, list[Tensor]]:
+        views: dict[str, list[Tensor]] = {}
+        for stage, sampler in self.samplers.items():
+            a = self.a[stage][classes]
+            r = views["r"][-1] if views else a[:, :0]
+            views[VIEWS[stage]] = sampler(a, r, steps, branch if stage == "dfg" else 0)
+        return views

@@ -7,18 +7,18 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from zerodiff_core.hardware import Hardware
-from zerodiff_core.methods.zerodiff.losses import mutual_loss
+from zerodiff_core.methods.zerodiff.losses import distillation_loss, mutual_loss
 from zerodiff_core.methods.zerodiff.networks import Discriminator, Generator, Shape, decoder, encoder
 from zerodiff_core.methods.zerodiff.settings import DfgSettings
 from zerodiff_core.nets.adam import Adam, Average
 from zerodiff_core.nets.critic import adapt_penalty
-from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import place
 from zerodiff_core.nets.losses import decoder_loss, draw_latent, reconstruction_loss
 from zerodiff_core.stages.batches import Batches
 from zerodiff_core.tensors import Tensors
 
 DECODER_LR = 1e-4
+JUDGED_BY = {"w": "adv", "m": "diff"}  # the supplement's Eq. 5 and 6
 
 
 class Batch(NamedTuple):
@@ -37,6 +37,9 @@ class Batch(NamedTuple):
     def side(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.a, self.r, self.x_next, self.t
 
+    def chunks(self, count: int) -> list["Batch"]:
+        return [self] if count == 1 else [Batch(*each) for each in zip(*(x.chunk(count) for x in self), strict=True)]
+
 
 class GeneratorTrainer:
     graphed = True
@@ -48,11 +51,17 @@ class GeneratorTrainer:
         self.dfg = dfg = settings if isinstance(settings, DfgSettings) else None
         self.mutual = dfg.mutual if dfg and dfg.mutual.weight and len(settings.critics) > 1 else None
         self.batches = Batches(labels, len(a), settings)
-        self.diffusion = Diffusion(settings.diffusion_steps, x.device)
+        self.diffusion = shape.diffusion(x.device)
         self.generator = Generator(shape)
         self.encoder = encoder(shape) if settings.encoder else None
         self.decoder = decoder(shape) if dfg and dfg.decoder.weight else None
         self.critics: dict[str, Discriminator] = {name: Discriminator(shape, name) for name in settings.critics}
+        # Each Wasserstein distance's critic, and the branch whose rows it judges.
+        self.judges = {name: (critic, 0) for name, critic in self.critics.items()} | {
+            name: (self.critics[JUDGED_BY[name]], index) for index, name in enumerate(settings.extra_branches, start=1)
+        }
+        self.branches = 1 + len(settings.extra_branches)
+        self.shares = x.new_tensor([1] * len(self.critics) + [each.weight for each in settings.extra_branches.values()])
         critics = nn.ModuleDict(self.critics)
         networks = {"generator": self.generator, "encoder": self.encoder, "decoder": self.decoder, "critics": critics}
         self.networks = nn.ModuleDict({name: network for name, network in networks.items() if network})
@@ -75,19 +84,19 @@ class GeneratorTrainer:
         if count:
             with torch.no_grad():  # G is fixed while the critics learn, so all their batches take one pass
                 together, _ = self.draw(rows[:-1])
-            batches = zip(*(field.chunk(count) for field in together), strict=True)
-            reports = [self.update_critics(Batch(*batch)) for batch in batches]
+            reports = [self.update_critics(batch) for batch in together.chunks(count)]
             report = {name: torch.stack([each[name] for each in reports]).mean() for name in reports[0]}
             if settings.adaptive_penalty:
                 adapt_penalty(self.penalty, report["penalty"])
         return report | self.update_generator(*self.draw(rows[-1:]))
 
     def draw(self, rows: Tensor) -> tuple[Batch, Tensors]:
-        """The batches of these [batches, batch] rows, joined. In G's own update, also its VAE terms."""
+        """The batches of these [batches, batch] rows, each once a branch, joined. In G's update, also VAE terms."""
         settings, device = self.settings, rows.device
         one_t = self.dfg and self.dfg.mutual.form == "batch"
         t = torch.randint(self.diffusion.steps, (len(rows), 1) if one_t else rows.shape, device=device)
-        t, rows = t.expand_as(rows).flatten(), rows.flatten()
+        t = t.expand_as(rows)[:, None] + self.diffusion.steps * torch.arange(self.branches, device=device)[:, None]
+        t, rows = t.flatten(), rows[:, None].expand_as(t).flatten()
         x, r, a = self.x.index_select(0, rows), self.r.index_select(0, rows), self.a.index_select(0, self.labels[rows])
         x_t, x_next = self.diffusion.pair(x, t)
         terms = {}
@@ -105,18 +114,27 @@ class GeneratorTrainer:
         return Batch(x, x_t, fake, self.diffusion.posterior(fake, x_next, t), a, r, x_next, t), terms
 
     def update_critics(self, batch: Batch) -> Tensors:
-        mixes = torch.rand(len(self.critics), len(batch.x), 1, device=batch.x.device)
+        branches = batch.chunks(self.branches)
+        batch = branches[0]
+        mixes = torch.rand(len(self.judges), len(batch.x), 1, device=batch.x.device)
         gaps, slopes = {}, {}
-        for (name, each), mix in zip(self.critics.items(), mixes, strict=True):
-            real, fake = (batch.x_t, batch.fake_t) if each.noised else (batch.x, batch.fake)
-            scores, slopes[name] = each.critic(real, fake, mix, *each.conditions(*batch.side))
+        for (name, (each, index)), mix in zip(self.judges.items(), mixes, strict=True):
+            own = branches[index]
+            real, fake = (own.x_t, own.fake_t) if each.noised else (own.x, own.fake)
+            scores, slopes[name] = each.critic(real, fake, mix, *each.conditions(*own.side))
             gaps[name] = torch.sub(*scores)
         distances = torch.stack(list(gaps.values())).mean(1)
         report = {"penalty": (torch.stack(list(slopes.values())) - 1).square().mean(1).sum()}
-        loss = self.settings.critic_weight * (self.penalty * report["penalty"] - distances.sum())
+        loss = self.settings.critic_weight * (self.penalty * report["penalty"] - distances @ self.shares)
         if self.mutual:
-            report["mutual"] = mutual_loss(gaps, batch.t, self.diffusion, self.mutual)
+            report["mutual"] = mutual_loss({n: gaps[n] for n in self.critics}, batch.t, self.diffusion, self.mutual)
             loss = loss + self.mutual.weight * report["mutual"]
+        for (name, branch), own in zip(self.settings.extra_branches.items(), branches[1:], strict=True):
+            assert self.dfg
+            report[f"distillation_{name}"] = term = distillation_loss(
+                name, gaps, own.t, self.diffusion, self.dfg.mutual
+            )
+            loss = loss + branch.distillation * term
         if self.decoder:
             loss = loss + self.decoder_term(batch.x, batch.a)
         loss.backward()
@@ -125,13 +143,15 @@ class GeneratorTrainer:
 
     def update_generator(self, batch: Batch, terms: Tensors) -> Tensors:
         settings = self.settings
+        branches = batch.chunks(self.branches)
         scores = []
-        for each in self.critics.values():
+        for each, index in self.judges.values():
+            own = branches[index]
             with torch.no_grad():
-                conditions = each.conditions(*batch.side)
-            scores.append(each.critic.score(batch.fake_t if each.noised else batch.fake, *conditions))
+                conditions = each.conditions(*own.side)
+            scores.append(each.critic.score(own.fake_t if each.noised else own.fake, *conditions))
         if scores:
-            terms["adversarial"] = -torch.stack(scores).sum(0).mean()
+            terms["adversarial"] = -torch.stack(scores).mean(1) @ self.shares
         if self.decoder:
             terms["decoder"] = self.decoder_term(batch.fake, batch.a)
         weights = {"reconstruction": settings.reconstruction, "adversarial": settings.critic_weight}

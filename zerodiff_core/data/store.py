@@ -1,0 +1,53 @@
+"""The folder of an imported data set: JSON, safetensors, and zips of any images."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from zerodiff_core.data.album import Album
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.errors import InputError
+from zerodiff_core.files import check_format, undamaged, write_json
+from zerodiff_core.limits import matrix_within, within
+
+FORMAT = 1
+DESCRIPTION, ARRAYS = "dataset.json", "arrays.safetensors"
+STORED = "features", "labels", "semantics", "trainval", "test_seen", "test_unseen"
+LISTED = "class_names", "columns", "sampleless"
+
+
+def write_imported(data: Dataset, folder: Path) -> None:
+    safetensors.numpy.save_file({name: getattr(data, name) for name in STORED}, folder / ARRAYS)
+    described = {name: getattr(data, name) for name in (*LISTED, "semantics_name", "attributes", "hashes")}
+    images = data.images and {name: value for name, value in vars(data.images).items() if name != "folder"}
+    subsets = {ratio: rows.tolist() for ratio, rows in data.subsets.items()}
+    write_json(folder / DESCRIPTION, {"format": FORMAT} | described | {"images": images, "subsets": subsets})
+
+
+def read_imported(folder: Path, semantics_name: str) -> Dataset:
+    with undamaged(folder, ". Import it again"):
+        described = json.loads((folder / DESCRIPTION).read_bytes())
+        check_format(folder, described["format"], FORMAT)
+        if semantics_name not in ("att", described["semantics_name"]):
+            raise InputError(f"{folder} has the semantics it was imported with, and none called {semantics_name}")
+        arrays = safetensors.numpy.load_file(folder / ARRAYS)
+        matrix_within(folder, *arrays["features"].shape)
+        within(folder, "classes", len(arrays["semantics"]))
+        fields: dict[str, Any] = {name: arrays[name] for name in STORED}
+        fields.update({name: tuple(described[name]) for name in LISTED})
+        data = Dataset(
+            name=folder.name,
+            semantics_name=described["semantics_name"],
+            attributes=described["attributes"],
+            images=described["images"] and Album(folder, **described["images"]),
+            subsets={float(ratio): np.array(rows, np.int64) for ratio, rows in described["subsets"].items()},
+            **fields,
+        )
+        if data.hashes != described["hashes"]:
+            raise ValueError("its content is not what was imported")
+        if data.images:
+            data.images.check()
+        return data

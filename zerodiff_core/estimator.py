@@ -1,0 +1,133 @@
+"""Zero-shot classification as a scikit-learn estimator."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from zerodiff_core.cache import Cache
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.images import ImageFiles
+from zerodiff_core.errors import InputError
+from zerodiff_core.extension import with_classes
+from zerodiff_core.hardware import Hardware
+from zerodiff_core.importing import join_images
+from zerodiff_core.limits import matrix_within
+from zerodiff_core.methods.plugin import name_and_source
+from zerodiff_core.predictions import finite_rows, matrix_of
+from zerodiff_core.predictor import Predictor
+from zerodiff_core.recipe import Recipe
+from zerodiff_core.runtime import Runtime
+from zerodiff_core.single import train_one
+from zerodiff_core.tabular.attributes import TEXT_MODEL
+from zerodiff_core.tabular.classes import ClassTable
+from zerodiff_core.tabular.joining import Rows, join
+from zerodiff_core.tabular.samples import Samples
+from zerodiff_core.tabular.sheet import as_text
+
+
+class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`classes` is a file or a data frame with a row for each class. Those that `y` lacks are the unseen ones.
+
+    X is an array, a data frame, or a list of images' paths. After `fit`, `metrics_` has an estimate of accuracy, and
+    `notes_` says how the classes were read. `among` may be changed after `fit`.
+    """
+
+    def __init__(
+        self,
+        classes: Any = None,
+        *,
+        method: str = "zerodiff",
+        preset: str = "fast",
+        settings: Mapping[str, Any] | None = None,
+        among: str = "all",
+        folds: int = 4,
+        seed: int = 0,
+        device: str = "auto",
+        text_model: str = TEXT_MODEL,
+    ) -> None:
+        self.classes, self.method, self.preset, self.settings, self.among = classes, method, preset, settings, among
+        self.folds, self.seed, self.device, self.text_model = folds, seed, device, text_model
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if self.classes is None:
+            raise InputError("give the classifier its `classes`: a file or a data frame with a row for each")
+        name, source = name_and_source(self.method)
+        with tempfile.TemporaryDirectory() as scratch:
+            data = self._joined(X, np.ravel(y).tolist(), Path(scratch))
+            recipe = Recipe.of(name, self.preset, "", self.settings or {}, {}, source, images=bool(data.images))
+            threads = torch.get_num_threads()
+            runtime = Runtime(Hardware.choose(self.device, threads=threads if data.images else 1), Cache(Path(scratch)))
+            try:
+                self.model_, self.metrics_ = train_one(
+                    data, recipe, runtime, 1.0, self.seed, self.folds, lambda _: None
+                )
+            finally:
+                torch.set_num_threads(threads)
+                torch.set_flush_denormal(False)
+        self.whole_numbers_ = np.asarray(y).dtype.kind in "iuf"
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float32]:
+        """[rows, `classes_`]. With `among="unseen"`, the seen classes have 0."""
+        check_is_fitted(self)
+        found = self.model_.probabilities(matrix_of(self.model_, X), self.among).numpy()
+        return np.pad(found, [(0, 0), (len(self.classes_) - found.shape[1], 0)])[:, self._names().argsort()]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """Sorted, as scikit-learn's metrics expect."""
+        return np.sort(self._names())
+
+    def add_classes(self, classes: Any) -> Self:
+        """Add the table's classes, or describe known ones anew, with no retraining."""
+        check_is_fitted(self)
+        self.model_, self.notes_ = with_classes(self.model_, classes, name_and_source(self.method)[1])
+        return self
+
+    def save(self, folder: str | Path) -> None:
+        check_is_fitted(self)
+        self.model_.save(folder)
+
+    @classmethod
+    def load(cls, folder: str | Path, **parameters: Any) -> Self:
+        """Any model of `save`, `zerodiff train` or a sweep. Its classes' names are text."""
+        loaded = cls(**parameters)
+        loaded.model_, loaded.whole_numbers_ = Predictor.load(folder), False
+        return loaded
+
+    def _names(self) -> NDArray[Any]:
+        names = self.model_.class_names
+        return np.array(list(map(int, names)) if self.whole_numbers_ and all(map(_is_whole, names)) else names)
+
+    def _joined(self, X: Any, y: list[Any], scratch: Path) -> Dataset:
+        table, labels = ClassTable(self.classes), list(map(as_text, y))
+        if len(X) != len(labels) or not labels:
+            raise InputError(f"X has {len(X):,} rows, and y has {len(labels):,}")
+        if not hasattr(X, "columns") and isinstance(next(iter(X)), str | os.PathLike):
+            data, self.notes_ = join_images(ImageFiles.listed(X), labels, [], table, scratch, self.text_model)
+            return data
+        columns: list[str] = []
+        if hasattr(X, "columns"):
+            samples = Samples(Path("X"), list(map(str, X.columns)))
+            X, columns = X.iloc[:, samples.features], [samples.header[i] for i in samples.features]
+        matrix_within("X", *(x := finite_rows(X)).shape)
+        data, _, self.notes_ = join(
+            Rows("X", x, labels, [], lambda row, _: f"y[{row}]", columns), table, self.text_model
+        )
+        return data
+
+
+def _is_whole(name: str) -> bool:
+    return name.removeprefix("-").isdecimal()

@@ -1,0 +1,143 @@
+"""`zerodiff data import`: a data set from a table of features or from images, and a table of classes."""
+
+import hashlib
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import numpy as np
+
+from zerodiff_core.data import locate
+from zerodiff_core.data.album import Album, pack
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.images import ImageFiles, shown
+from zerodiff_core.data.xlsa import image_files, read_xlsa
+from zerodiff_core.errors import InputError, refuse
+from zerodiff_core.keys import digest
+from zerodiff_core.limits import matrix_within
+from zerodiff_core.tabular.attributes import TEXT_MODEL
+from zerodiff_core.tabular.classes import ClassTable
+from zerodiff_core.tabular.joining import SPLITS, Rows, join
+from zerodiff_core.tabular.samples import Samples, load_array, open_samples, texts
+from zerodiff_core.tabular.sheet import key
+
+Imported = tuple[Dataset, list[str]]  # with notes for the user
+
+
+def from_table(features: Path, labels: Path | None, classes: str | Path, text_model: str = TEXT_MODEL) -> Imported:
+    faults: list[str] = []
+    try:
+        rows = _rows(features, labels)
+    except InputError as error:
+        faults += error.args
+    try:
+        table = ClassTable(classes)
+    except InputError as error:
+        faults += error.args
+    refuse(faults)
+    data, _, notes = join(rows, table, text_model)
+    return data, notes
+
+
+def from_images(root: Path, classes: str, folder: Path, text_model: str = TEXT_MODEL) -> Imported:
+    """`classes` is a table, or an xlsa17 folder. The images are copied into `folder`."""
+    files = ImageFiles.at(root)
+    if Path(classes).is_file() or Path(classes).suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        table = ClassTable(classes)
+        folders = [PurePosixPath(name).parent.parts for name in files.names]
+        find = cache(table.index.find)
+        labels = [next((each for each in parts if find(each) is not None), "/".join(parts[-1:])) for parts in folders]
+        splits = [next((each for each in parts if key(each) in SPLITS and find(each) is None), "") for parts in folders]
+        return join_images(files, labels, splits, table, folder, text_model)
+    data = read_xlsa(*locate(classes), with_features=False)
+    names = _found(image_files(locate(classes)[0]), files.names, root)
+    if len(names) != len(data.labels):
+        raise InputError(f"{classes} has {len(names):,} `image_files`, and {len(data.labels):,} labels")
+    files = replace(files, names=names)
+    return replace(data, images=_album(files, *_inspected(files), folder)), []
+
+
+def join_images(
+    files: ImageFiles, labels: Sequence[str], splits: Sequence[str], table: ClassTable, folder: Path, text_model: str
+) -> Imported:
+    rows = Rows("the images", np.empty((len(labels), 0), np.float32), labels, splits, lambda i, _: files.names[i])
+    try:
+        rows.fingerprints, side = _inspected(files)
+    except InputError as error:
+        rows.faults += error.args
+    data, order, notes = join(rows, table, text_model)
+    ordered = replace(files, names=[files.names[i] for i in order])
+    return replace(data, images=_album(ordered, [rows.fingerprints[i] for i in order], side, folder)), notes
+
+
+def _rows(features: Path, labels: Path | None) -> Rows:
+    samples = labelled = open_samples(features)
+    if not samples.features:
+        raise InputError(f"{features} has no columns of features")
+    if not labels:
+        _need_labels(samples)
+    x, text = _whole(samples, samples.features)
+    if labels and labels.suffix.lower() == ".npy":
+        labelled, text = Samples(labels, []), {"label": texts(load_array(labels).ravel()).to_pylist()}
+    elif labels:
+        _need_labels(labelled := open_samples(labels))
+        text = _whole(labelled, [])[1]
+    if len(text["label"]) != len(x):
+        raise InputError(f"{labels} has {len(text['label']):,} labels, and {features} has {len(x):,} rows")
+    numbers = cache(labelled.row_numbers)
+
+    def place(row: int, column: str) -> str:
+        return f"{labelled.path}, row {numbers()[row]}, column '{column}'"
+
+    columns = [samples.header[i] for i in samples.features] if samples.named else []
+    faults = samples.faults + (labelled.faults if labels else [])
+    return Rows(str(features), x, text["label"], text.get("split", []), place, columns, faults=faults)
+
+
+def _need_labels(samples: Samples) -> None:
+    if "label" not in samples.roles:
+        has = f" (its header is {', '.join(samples.header[:4])}{', ...' * (len(samples.header) > 4)})" * samples.named
+        raise InputError(f"{samples.path} has no column called label{has}: name each row's class there, or in --labels")
+
+
+def _whole(samples: Samples, columns: Sequence[int]) -> tuple[np.ndarray, dict[str, list[str]]]:
+    text: dict[str, list[str]] = defaultdict(list)
+    blocks, count = [], 0
+    for block in samples.blocks(columns):
+        matrix_within(samples.path, count := count + len(block.x), len(columns))
+        blocks.append(block.x)
+        for role in {"label", "split"} & block.text.keys():
+            text[role] += block.text[role].to_pylist()
+    return np.concatenate(blocks, out=np.empty((count, len(columns)), np.float32)), text
+
+
+def _inspected(files: ImageFiles) -> tuple[list[bytes], int]:
+    """Each file's hash, and the median short side. Every file is decoded, so that none fails in training."""
+    blocks = files.map(lambda content: (hashlib.sha1(content).digest(), min(shown(content).size)))
+    prints, sides = zip(*(each for block in blocks for each in block), strict=True)
+    return list(prints), statistics.median_low(sides)
+
+
+def _album(files: ImageFiles, prints: Sequence[bytes], side: int, folder: Path) -> Album:
+    return Album(folder, pack(folder, map(files.read, files.names)), side, digest([each.hex() for each in prints]))
+
+
+def _found(wanted: Sequence[str], present: Sequence[str], root: Path) -> list[str]:
+    """For each path on another machine, the one file here that shares the longest ending with it."""
+    endings = defaultdict(list)
+    for name in present:
+        parts = PurePosixPath(key(name)).parts
+        for start in range(len(parts)):
+            endings[parts[start:]].append(name)
+    names, faults = [], []
+    for path in wanted:
+        parts = PureWindowsPath(key(path)).parts  # which takes either slash
+        matches = next((endings[parts[i:]] for i in range(len(parts)) if parts[i:] in endings), [])
+        names += matches
+        if len(matches) != 1:
+            faults.append(f"{root} has {len(matches) or 'no'} files that could be {path}")
+    refuse(faults)
+    return names

@@ -1,0 +1,99 @@
+"""A table with a row for each class: its name, and then what describes it."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.limits import within
+from zerodiff_core.tabular.samples import ROW_NAMES
+from zerodiff_core.tabular.sheet import Row, Sheet, key, number
+
+
+class ClassTable:
+    """Its classes are sorted by name, so the order of its rows changes nothing. `faults` gathers what is wrong."""
+
+    def __init__(self, source: Any) -> None:
+        """A file, or a data frame with the names as its first column or its index."""
+        if isinstance(source, str | Path):
+            if Path(source).is_file():
+                within(source, "bytes in a table of classes", Path(source).stat().st_size)
+            self.sheet = sheet = Sheet(Path(source))
+        else:
+            unnamed = source.index.name is None and source.index.dtype.kind == "i"
+            frame = (source if unnamed else source.reset_index()).astype(object)
+            cells = frame.where(frame.notna(), None).to_numpy().tolist()
+            self.sheet = sheet = Sheet(Path("classes"), [frame.columns, *cells])
+        self.faults: list[str] = []
+        width = len(sheet.header)
+        rows: list[Row] = []
+        for row, cells in sheet.rows():
+            within(sheet.path, "classes", len(rows) + 1)
+            if any(cells[width:]):
+                self.faults.append(
+                    f"{sheet.place(row)}: it has more cells than the header, which is row {sheet.header_row}"
+                )
+            rows.append((row, cells[:width] + [""] * (width - len(cells))))
+        used = [i for i in range(width) if sheet.header[i] or any(cells[i] for _, cells in rows)]
+        if len(used) > 2 and key(sheet.header[used[0]]) in ROW_NAMES and _counts([cells[used[0]] for _, cells in rows]):
+            second = [cells[used[1]] for _, cells in rows]
+            if len(set(second)) == len(second) and not any(map(_is_number, second)):  # row numbers, and then names
+                used.pop(0)
+        if len(used) < 2 or not rows:
+            raise InputError(f"{sheet.path} needs a header, and for each class a name and what describes it")
+        first, *others = used
+        sheet.check_header(sheet.header[i] for i in others)
+        rows.sort(key=lambda row: _natural(key(row[1][first])))
+        self.rows, self.names = [row for row, _ in rows], [" ".join(cells[first].split()) for _, cells in rows]
+        self.columns = {sheet.header[i]: [cells[i] for _, cells in rows] for i in others if sheet.header[i]}
+        for i in (i for i in others if not sheet.header[i]):
+            self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
+        self.index = Names(self.names)
+        for at, name in enumerate(self.names):
+            if not name:
+                self.fault(at, sheet.header[first], "the class has no name")
+            elif (other := self.index.find(name)) != at:
+                self.fault(at, sheet.header[first], f"'{name}' is also in row {self.rows[other or 0]}")
+
+    def fault(self, at: int, column: str, text: str) -> None:
+        self.faults.append(f"{self.sheet.place(self.rows[at], column)}: {text}")
+
+
+class Names:
+    """Finds a class by its name in any letter case and spacing. 007 finds 7, since spreadsheets drop the zeros."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+        self.keys = {key(name): at for at, name in enumerate(self.names)}
+        self.values: dict[str, int | None] = {}
+        for name, at in self.keys.items():
+            if whole := _whole(name):
+                self.values[whole] = None if whole in self.values else at
+
+    def find(self, name: str) -> int | None:
+        return self.keys.get(key(name), self.values.get(_whole(key(name))))
+
+    def hint(self, name: str) -> str:
+        close = difflib.get_close_matches(key(name), self.keys, n=1)
+        return f": did you mean '{self.names[self.keys[close[0]]]}'?" if close else ""
+
+
+def _whole(name: str) -> str:
+    match = re.fullmatch(r"0*([0-9]+)(\.0+)?", name)
+    return match[1] if match else ""
+
+
+def _is_number(cell: str) -> bool:
+    return not math.isnan(number(cell.replace(",", "."), "."))
+
+
+def _counts(cells: list[str]) -> bool:
+    return all(map(str.isdecimal, cells))
+
+
+def _natural(name: str) -> tuple[list[str], str]:
+    """Class 2 comes before class 10."""
+    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"([0-9]+)", name)], name

@@ -1,0 +1,125 @@
+"""A table as rows of text, wherever its header is and whatever parts its cells. Rows count from 1."""
+
+import csv
+import itertools
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from zerodiff_core.errors import InputError, refuse
+from zerodiff_core.limits import within
+
+WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
+DELIMITERS = "\t;|,"
+LOOK = 60  # filled rows that the layout is read from
+NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # could be thousands
+Row = tuple[int, list[str]]
+
+csv.field_size_limit(1 << 24)
+
+
+def key(name: str) -> str:
+    """What is compared of a name."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split()).casefold()
+
+
+def as_text(value: object) -> str:
+    """A cell of a workbook or a data frame. A whole number has no decimals, so that it can be a name."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def number(text: str, decimal: str) -> float:
+    """NaN for anything but a number with this decimal mark."""
+    text = text.replace("−", "-")
+    if not NUMBER.fullmatch(text) or ("," if decimal == "." else ".") in text:
+        return math.nan
+    return float(text.replace(",", "."))
+
+
+class Sheet:
+    def __init__(self, path: Path, cells: Iterable[Iterable[object]] | None = None) -> None:
+        """A text file or a workbook. With `cells`, the path only names them."""
+        self.path, self.delimiter, self.encoding = path, "", "utf-8"
+        if cells is None and not path.is_file():
+            raise InputError(f"{path} is not a file")
+        if cells is None and path.suffix.lower() in WORKBOOKS:
+            cells = _workbook(path)
+        self.cells = None if cells is None else [list(map(as_text, row)) for row in cells]
+        if self.cells is None:
+            with path.open("rb") as file:
+                self.encoding = json.detect_encoding(file.read(4))  # by the byte order mark
+            self.delimiter = max(DELIMITERS, key=self._regularity)
+        if not (first := list(itertools.islice(self._filled(self.delimiter), LOOK))):
+            raise InputError(f"{path} is empty")
+        counts = [sum(map(bool, row)) for _, row in first]
+        # A title has fewer cells than the table. The header may lack the name of the first column.
+        at = next(i for i, count in enumerate(counts) if 2 * count > max(counts) or (count and not first[i][1][0]))
+        self.header_row, self.header = first[at]
+        self.first = [row for _, row in first[at + 1 :]]
+        within(path, "columns", len(self.header))
+        repeated = [name for name, count in Counter(map(key, filter(None, self.header))).items() if count > 1]
+        refuse([f"{self.place(self.header_row)}: the header has '{name}' more than once" for name in repeated])
+
+    def rows(self) -> Iterator[Row]:
+        """Below the header, without the empty ones."""
+        return (row for row in self._filled(self.delimiter) if row[0] > self.header_row)
+
+    def place(self, row: int, column: str | None = None) -> str:
+        return f"{self.path}, row {row}" + ("" if column is None else f", column '{column}'")
+
+    def check_header(self, names: Iterable[str]) -> None:
+        """Where nothing else vouches for the header, a first row of data must not pass for one."""
+        values = [number(name.replace(",", "."), ".") for name in names if name]
+        counted = [values[0] + i for i in range(len(values))] if values and values[0] in (0, 1) else []
+        if sum(map(math.isfinite, values)) > len(values) / 2 and values != counted:
+            raise InputError(f"{self.place(self.header_row)}: these are numbers, and a header of names must come first")
+
+    def decimal(self, cells: Iterable[str]) -> str:
+        """The decimal mark of these cells."""
+        usual = "," if self.delimiter == ";" else "."
+        marked = [cell for cell in cells if NUMBER.fullmatch(cell) and ("," in cell or "." in cell)]
+        if sure := ["," if "," in cell else "." for cell in marked if not GROUPED.fullmatch(cell)]:
+            return Counter(sure).most_common(1)[0][0]
+        if odd := [cell for cell in marked if usual not in cell]:
+            raise InputError(f"{self.path}: the mark in {odd[0]} could part thousands or decimals: save no thousands")
+        return usual
+
+    def _regularity(self, delimiter: str) -> int:
+        """How many of the first rows it parts into the same number of cells."""
+        widths = Counter(len(row) for _, row in itertools.islice(self._filled(delimiter), LOOK) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    def _filled(self, delimiter: str) -> Iterator[Row]:
+        rows = self._parsed(delimiter) if self.cells is None else self.cells
+        return ((index, row) for index, row in enumerate(rows, start=1) if any(row))
+
+    def _parsed(self, delimiter: str) -> Iterator[list[str]]:
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                for row in csv.reader(file, delimiter=delimiter, skipinitialspace=True):
+                    yield [cell.strip() for cell in row]
+        except UnicodeError:
+            raise InputError(f"{self.path} is not text in UTF-8: save it as 'CSV UTF-8', or as XLSX") from None
+        except csv.Error as error:
+            raise InputError(f"{self.path} is not a readable table ({error}): is a quote left open?") from None
+
+
+def _workbook(path: Path) -> list[list[object]]:
+    import python_calamine as calamine
+
+    try:
+        book = calamine.CalamineWorkbook.from_path(path)
+        shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+        sheets = {name: sheet for name in shown if (sheet := book.get_sheet_by_name(name)).height}
+    except calamine.CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook ({error})") from None
+    if len(sheets) > 1:
+        raise InputError(f"{path} has the sheets {', '.join(sheets)}: keep one, or save it as CSV")
+    return [list(row) for sheet in sheets.values() for row in sheet.to_python(skip_empty_area=False)]
