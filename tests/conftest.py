@@ -2,6 +2,7 @@ import os
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["HF_HUB_OFFLINE"] = "1"  # the tests make their own models
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "ZERODIFF_ARTIFACTS"):
     os.environ.pop(name, None)
 

@@ -4,8 +4,10 @@ import pkgutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.io
 import torch
+from PIL import Image
 
 from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
@@ -65,6 +67,49 @@ def write(folder, files):
     for name, variables in files.items():
         scipy.io.savemat(folder / name, variables, appendmat=False)
     return str(folder)
+
+
+def frames(data=None):
+    """The two tables of a user who has no samples of the unseen classes."""
+    data = data or dataset()
+    features = pd.DataFrame(data.features[data.trainval].astype(float).round(3)).add_prefix("f")
+    features.insert(0, "label", np.take(data.class_names, data.labels[data.trainval]))
+    classes = pd.DataFrame(data.semantics.astype(float).round(3), pd.Index(data.class_names, name="name")).add_prefix("a")
+    return features, classes.reset_index()
+
+
+def backbone(folder, kind="resnet"):
+    """A network of a real type, small and with random weights."""
+    from zerodiff_core.hub import library
+
+    staged = {"hidden_sizes": [8, 16], "depths": [1, 1]}
+    flat = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    sizes = {
+        "resnet": staged | {"embedding_size": 8},
+        "regnet": staged | {"embedding_size": 8, "groups_width": 8},
+        "convnext": staged | {"num_stages": 2},
+        "convnextv2": staged | {"num_stages": 2},
+        "vit": flat | {"intermediate_size": 16},
+        "dinov2": flat,
+        "swin": {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 2, "image_size": 32},
+    }
+    torch.manual_seed(0)
+    config = library().AutoConfig.for_model(kind, **sizes[kind])
+    library().AutoModelForImageClassification.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def images(folder, rows=6):
+    """Squares of 16 colours with noise, of which four have only test images. Returns the table of classes."""
+    rng = np.random.default_rng(0)
+    colours = pd.DataFrame(rng.integers(30, 226, (16, 3)), columns=["red", "green", "blue"]).rename("colour {}".format)
+    for index, (name, colour) in enumerate(colours.iterrows()):
+        for row in range(rows):
+            path = folder / ("test" if index < 4 or row < 2 else "train") / name / f"{row}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray((colour.to_numpy() + rng.integers(-30, 30, (24, 20, 3))).astype(np.uint8)).save(path)
+    colours.to_csv(table := folder.with_suffix(".csv"), index_label="name")
+    return table
 
 
 def recipe(changes=None, preset="fast", space=None):

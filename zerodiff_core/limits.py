@@ -9,6 +9,7 @@ LIMITS = {
     "classes": 20_000,
     "bytes in an image": 200_000_000,
     "bytes in a table of classes": 500_000_000,
+    "cells in a workbook": 50_000_000,
     "bytes in an archive": 20_000_000_000,
     "bytes in a spec": 200_000,
     "levels of nesting": 20,

@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from zerodiff_core.errors import Diverged, InputError
 from zerodiff_core.schema import leaves
 from zerodiff_sweep import commands
+from zerodiff_sweep.benchmarks import GROUPS
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.ui import PORT
 
@@ -157,4 +158,7 @@ def _parser() -> argparse.ArgumentParser:
     engine = add(bench, "sweep", "Time the engine on trials that do no work", commands.bench_sweep)
     engine.add_argument("--trials", type=_at_least(2), default=24)
     engine.add_argument("--out", type=Path, metavar="DIR", help="keep the sweep in this new folder")
+    every = add(bench, "all", "Time each feature through each interface, beside a yardstick", commands.bench_all)
+    every.add_argument("--only", metavar="A,B", help=f"of {', '.join(GROUPS)}")
+    every.add_argument("--small", action="store_true", help="only the smallest input of each")
     return root

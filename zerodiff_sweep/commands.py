@@ -3,6 +3,7 @@
 A command returns False when some of its work failed.
 """
 
+import itertools
 import os
 import sys
 import time
@@ -181,9 +182,17 @@ def bench_step(args: Namespace) -> None:
 
 
 def bench_sweep(args: Namespace) -> None:
-    from zerodiff_sweep.bench import seconds_a_trial
+    from zerodiff_sweep.benchmarks.overhead import seconds_a_trial
 
     print(f"Seconds a trial:\n{seconds_a_trial(args.trials, args.out, os.environ.get(ARTIFACTS)):.4f}")
+
+
+def bench_all(args: Namespace) -> None:
+    from zerodiff_sweep import benchmarks
+
+    rows = benchmarks.bench_all(args.only.split(",") if args.only else [], args.small)
+    for row in itertools.chain([benchmarks.HEADER, ["---"] * len(benchmarks.HEADER)], rows):
+        print("| {:<24} | {:<15} | {:<19} | {:>7} | {:>7} | {:<17} | {:>11} | {:>6} |".format(*row), flush=True)
 
 
 def _fetched(args: Namespace) -> "Record":

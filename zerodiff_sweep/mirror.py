@@ -55,7 +55,7 @@ class Mirror:
         self.ledger.follow((self.experiment, str(experiment.creation_time)))
         self.known = self.ledger.runs()
         self.sent: dict[str, int] = {}  # points of the runs under way
-        self.doubtful: set[str] = set()
+        self.doubtful: set[tuple[str, str]] = set()
 
     def has(self, run: Run) -> bool:
         return run.id in self.known and self.known[run.id][1] == run.version
@@ -124,9 +124,7 @@ class Mirror:
     def _group(self, key: str, name: str, tags: dict[str, object]) -> str:
         """A run of MLflow's that stands for none of ours."""
         if key not in self.known:
-            texts = {tag: str(value) for tag, value in tags.items()} | {"group": key}
-            found = self.client.search_runs([self.experiment], f"tags.group = '{key}'")
-            mlflow_id = (found[0] if found else self.client.create_run(self.experiment, None, texts, name)).info.run_id
+            mlflow_id = next(iter(self._copies("group", key)), None) or self._create("group", key, name, tags)
             self.client.set_terminated(mlflow_id)
             self.known[key] = mlflow_id, ""
             self.ledger.note(key, mlflow_id, "")
@@ -134,26 +132,29 @@ class Mirror:
 
     def drop_doubles(self) -> None:
         """A call that timed out can still make its run, after a retry has made another."""
-        for run_id in self.doubtful & self.known.keys():
-            for double in set(self._copies(run_id)) - {self.known[run_id][0]}:
+        for tag, key in self.doubtful:
+            for double in set(self._copies(tag, key)) - {self.known[key][0]} if key in self.known else ():
                 self.client.delete_run(double)
 
-    def _copies(self, run_id: str) -> list[str]:
-        return [found.info.run_id for found in self.client.search_runs([self.experiment], f"tags.run = '{run_id}'")]
+    def _copies(self, tag: str, key: str) -> list[str]:
+        return [found.info.run_id for found in self.client.search_runs([self.experiment], f"tags.{tag} = '{key}'")]
 
     def _find_or_create(self, run: Run, new: bool) -> str:
-        if not new and (found := self._copies(run.id)):
+        if not new and (found := self._copies("run", run.id)):
             return found[0]
         cell = self.cells[run.cell]
-        tags = _tags(cell) | {"run": run.id, "trial": run.trial, "mlflow.parentRunId": self._parent(cell)}
+        tags = _tags(cell) | {"trial": run.trial, "mlflow.parentRunId": self._parent(cell)}
         tags |= {"phase": "search"} if run.seed is None else {"phase": "confirmation", "seed": run.seed}
         tags |= {f"hash.{name}": value for name, value in self.manifest.data[cell.dataset]["hashes"].items()}
         name = f"{cell} trial {run.trial}" + ("" if run.seed is None else f" seed {run.seed}")
-        texts = {key: str(value) for key, value in tags.items()}
+        return self._create("run", run.id, name, tags, int(run.started * 1000))
+
+    def _create(self, tag: str, key: str, name: str, tags: dict[str, object], started: int | None = None) -> str:
+        texts = {each: str(value) for each, value in tags.items()} | {tag: key}
         try:
-            return str(self.client.create_run(self.experiment, int(run.started * 1000), texts, name).info.run_id)
+            return str(self.client.create_run(self.experiment, started, texts, name[:250]).info.run_id)
         except Exception:
-            self.doubtful.add(run.id)
+            self.doubtful.add((tag, key))
             raise
 
 

@@ -20,9 +20,11 @@ def probed(record: Record, cells: Sequence[CellProgress]) -> dict[str, Found]:
     for progress in sorted((each for each in cells if each.cell.probes), key=lambda e: (e.cell.dataset, -e.cell.ratio)):
         details = [record.load(run.id).details for run in progress.results]
         for probe in progress.cell.probes:
-            if seeds := [each[probe] for each in details if probe in each]:
+            seeds = [each[probe] for each in details if probe in each]
+            # Rows that differ only in their classifier have the same networks inside.
+            if seeds and not any(cell.family == progress.cell.family and seeds == same for cell, same in found[probe]):
                 found[probe].append((progress.cell, seeds))
-    return found
+    return {probe: each for probe, each in found.items() if each}
 
 
 def probe_tables(found: dict[str, Found]) -> dict[str, Table]:

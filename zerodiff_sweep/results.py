@@ -118,10 +118,12 @@ def doubts(cells: Sequence[CellProgress]) -> list[str]:
             if side := _edge(winner.settings(cell)[name], values, cell.recipe.limits[name]):
                 signs.append(f"{name} is at the {side} of its range")
         for sign in signs:
-            found[cell.method, sign].append(f"{cell.dataset} {cell.percent}")
+            found[cell.family or cell.method, sign].append(f"{cell.dataset} {cell.percent}")
     by_method = defaultdict(list)
     for (method, sign), places in found.items():
-        by_method[method].append(f"{sign} ({', '.join(places) if len(places) < 3 else f'in {len(places)} cells'})")
+        by_method[method].append(
+            f"{sign} ({', '.join(dict.fromkeys(places)) if len(places) < 3 else f'in {len(places)} cells'})"
+        )
     return [f"{method} might do better with other limits: {'; '.join(signs)}." for method, signs in by_method.items()]
 
 

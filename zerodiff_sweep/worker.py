@@ -36,6 +36,13 @@ Send = Callable[[dict[str, Any]], None]
 CURVE_SECONDS = 15  # between reports that only carry curves
 
 
+def peak_mb(maxrss: int = 0) -> float:
+    """Of this process, unless another's figure is given."""
+    return (maxrss or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
+
+
 class Reporter:
     """Sends changes to a run's fields. The driver may answer any of them by ending the attempt."""
 
@@ -52,11 +59,10 @@ class Reporter:
 
     def send(self, **changes: Any) -> None:
         points, self.points, self.sent = self.points, [], time.perf_counter()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         usage = {
             "seconds": self.sent - self.start,
             "waited_seconds": self.runtime.waited_seconds,
-            "peak_mb": peak,
+            "peak_mb": peak_mb(),
             "host": socket.gethostname(),
             "threads": self.runtime.hardware.threads,
             "costs": {stage: vars(cost) for stage, cost in self.runtime.costs.items()},

@@ -69,7 +69,7 @@ def test_sampling_walks_back_through_the_posterior(monkeypatch, steps, times):
         calls.append((t.item(), x.item()))
         return torch.full_like(x, len(calls))
 
-    assert Diffusion(4).sample(denoise, torch.zeros(1, 1), steps).item() == len(times)
+    assert Diffusion(4).chain(denoise, torch.zeros(1, 1), steps)[-1].item() == len(times)
     assert [t for t, _ in calls] == times
     assert [x for _, x in calls[:2]] == near([0, 0.05782][:steps])  # √0.003429 · 0.9874
 
@@ -101,7 +101,7 @@ def test_the_metrics():
         (2, [0, 0, 0.25, 0]),
         (3, [0.5, 0, 0.25, 0]),  # wrong among the unseen ones
     ]
-    result = accuracy(np.array([scores for _, scores in rows]), np.array([label for label, _ in rows]), seen=2)
+    result = accuracy([np.array([scores]) for _, scores in rows], np.array([label for label, _ in rows]), seen=2)
     at = {penalty: np.flatnonzero(np.isclose(PENALTIES, penalty))[0] for penalty in (0, 0.2, 0.4, 0.6)}
     assert at[0] == NO_PENALTY
     assert [(result.u[i], result.s[i]) for i in at.values()] == [(25, 50), (25, 25), (50, 25), (50, 0)]
@@ -117,7 +117,7 @@ def test_the_metrics_equal_a_count_of_predictions(seed, seen, unseen, at):
     scores = rng.random((32, seen + unseen)) + 0.3 * np.eye(seen + unseen)[labels]
     predicted = (scores - PENALTIES[at] * (np.arange(seen + unseen) < seen)).argmax(1)
     per_class = {c: 100 * np.mean(predicted[labels == c] == c) for c in np.unique(labels)}
-    result = accuracy(scores, labels, seen)
+    result = accuracy([scores], labels, seen)
     assert result.s[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c < seen]), abs=1e-9)
     assert result.u[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c >= seen]), abs=1e-9)
     by_class = result.by_class(PENALTIES[at])

@@ -118,6 +118,8 @@ def test_a_cuda_graph_equals_the_eager_step(method):
 
 
 PINNED = {
+    "extractor": (1, 35.8512),
+    "branches": (1, 87.5732),
     "space": (1, 87.3019),
     "classifier": (1, 87.6732),
     "head": (1, 15.2959),
@@ -140,14 +142,14 @@ PINNED = {
 @pytest.mark.parametrize("stage", VERSIONS)
 def test_a_stages_output_is_pinned_to_its_version(runtime, stage):
     """If this fails after a change that you meant, raise the stage's version, and pin the new pair."""
-    method = stage if stage in METHODS else toys.EXAMPLE if stage == "model" else "zerodiff"
+    method = stage if stage in METHODS else {"model": toys.EXAMPLE, "branches": "zerodiff++"}.get(stage, "zerodiff")
     fixed = {
         "checkpoints": 1,
         "classifier.r_weight": 0.25,
         "classifier.smoothing": 0.5,
         "kernel.width": 1,
         "kernel.ridge": 0.1,
-    }
+    } | ({"extractor.views": "sc"} if stage == "extractor" else {})
     state = toys.trial(DATA, toys.recipe_of(method, SHORT | fixed), runtime, folds=1)[1].predictor.state
     if stage in ("space", "head", "drg", "dfg"):
         size = sum(tensor.square().sum().item() for tensor in part(state, {"space": "v"}.get(stage, stage)).values())

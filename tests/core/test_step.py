@@ -26,13 +26,15 @@ CASES = {
     "paper's DRG": ("paper", "drg", {"drg.critic_steps": 2}),
     "authors": ("authors", "dfg", {"dfg.critic_steps": 2}),
     "authors' DRG": ("authors", "drg", {}),
+    "branches": ("fast", "dfg", {"dfg.critic_steps": 2, "dfg.w.weight": 0.5, "dfg.m.distillation": 2}),
+    "the paper's M-branch alone": ("paper", "dfg", {"dfg.branches": "m"}),
     "authors on AWA2": ("authors", "dfg", {"dfg.decoder.frozen": True, "dfg.decoder.normalize": True}),
 }
 
 
 def make_trainer(case, hardware):
     preset, stage, changes = CASES[case]
-    settings = getattr(toys.recipe(changes, preset).build({}), stage)
+    settings = getattr(toys.recipe_of("zerodiff" + "++" * ("branch" in case), changes, preset).build({}), stage)
     torch.manual_seed(0)
     shape = Shape(settings, x=11, a=7, r=6 * (stage == "dfg"), bounded=preset != "fast")
     data = torch.rand(50, 11), torch.rand(50, shape.r), torch.randint(9, (50,)), torch.randn(9, 7)
@@ -64,18 +66,37 @@ class PlainTrainer:
             self.penalty *= 1.1 if penalty > 1.05 else 1 / 1.1 if penalty < 1.001 else 1
         self.update_generator(*twin.draw(rows[-1:])[0])
 
-    def update_critics(self, x, x_t, fake, fake_t, a, r, x_next, t):
-        gaps, penalty = {}, 0
-        for (name, each), mix in zip(
-            self.twin.critics.items(), torch.rand(len(self.twin.critics), len(x), 1), strict=True
-        ):
-            pair = (x_t, fake_t) if name == "diff" else (x, fake)
-            scores, slope = plain_scores_and_slope(each.critic, *pair, mix, *each.conditions(a, r, x_next, t))
-            gaps[name] = scores[0] - scores[1]
-            penalty = penalty + ((slope - 1) ** 2).mean()
-        loss = self.settings.critic_weight * (self.penalty * penalty - sum(gap.mean() for gap in gaps.values()))
-        self.descend(loss + self.mutual(gaps, t) + self.decoded(x, a), "critics", "decoder")
+    def judged(self, fields):
+        """Each Wasserstein distance's name, weight and critic, its real and fake rows, conditions and steps."""
+        extra = self.settings.extra_branches
+        for name in [*self.twin.critics, *extra]:
+            index = list(extra).index(name) + 1 if name in extra else 0
+            x, x_t, fake, fake_t, a, r, x_next, t = (field.chunk(1 + len(extra))[index] for field in fields)
+            each = self.twin.critics[{"w": "adv", "m": "diff"}.get(name, name)]
+            pair = (x_t, fake_t) if name in ("diff", "m") else (x, fake)
+            yield name, extra[name].weight if index else 1, each.critic, *pair, each.conditions(a, r, x_next, t), t
+
+    def update_critics(self, *fields):
+        judged, gaps, steps, penalty, distance = list(self.judged(fields)), {}, {}, 0, 0
+        mixes = torch.rand(len(judged), self.settings.batch, 1)
+        for (name, weight, critic, real, fake, conditions, t), mix in zip(judged, mixes, strict=True):
+            scores, slope = plain_scores_and_slope(critic, real, fake, mix, *conditions)
+            gaps[name], steps[name] = scores[0] - scores[1], t % 4
+            penalty, distance = penalty + ((slope - 1) ** 2).mean(), distance + weight * gaps[name].mean()
+        loss = self.settings.critic_weight * (self.penalty * penalty - distance) + self.distillation(gaps, steps)
+        mutual = self.mutual({name: gaps[name] for name in self.twin.critics}, steps["adv"])
+        self.descend(loss + mutual + self.decoded(fields[0], fields[4]), "critics", "decoder")
         return penalty.item()
+
+    def distillation(self, gaps, steps):
+        total, s = 0, 0.001 + 0.999 * torch.arange(5) / 4
+        for name, branch in self.settings.extra_branches.items():
+            kappa = 1 - (-0.1 * (s - s[0]) - (branch.beta_max - 0.1) / 2 * (s**2 - s[0] ** 2)).exp().sqrt()
+            for other in {"w": {"adv", "diff"}, "m": {"diff", "w"}}[name] & set(gaps):
+                gap = gaps[name] - gaps[other]
+                gap = gap.mean() if self.settings.mutual.form == "batch" else gap
+                total += branch.distillation * (kappa[steps[name] + 1] ** self.settings.mutual.gamma * gap.abs()).mean()
+        return total
 
     def mutual(self, gaps, t):
         if not hasattr(self.settings, "mutual"):
@@ -101,11 +122,11 @@ class PlainTrainer:
         error = (normalize(decoded) if self.settings.decoder.normalize else decoded) - a
         return self.settings.decoder.weight * ((error.abs() ** 3).sum(1) / error.norm(dim=1)).mean()
 
-    def update_generator(self, x, x_t, fake, fake_t, a, r, x_next, t):
+    def update_generator(self, *fields):
+        x, _, fake, _, a, *_ = fields
         twin, loss = self.twin, self.decoded(fake, a)
-        for name, each in twin.critics.items():
-            score = plain_score(each.critic, fake_t if name == "diff" else fake, *each.conditions(a, r, x_next, t))
-            loss -= self.settings.critic_weight * score.mean()
+        for _, weight, critic, _, judged, conditions, _ in self.judged(fields):
+            loss -= self.settings.critic_weight * weight * plain_score(critic, judged, *conditions).mean()
         errors = binary_cross_entropy(fake, x, reduction="none") if twin.shape.bounded else (fake - x) ** 2
         loss += self.settings.reconstruction * errors.sum(1).mean()
         if twin.encoder:

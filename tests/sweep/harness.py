@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from unittest import mock
 
 import optuna
 import psutil
@@ -17,7 +18,11 @@ import yaml
 from mlflow import MlflowClient
 
 from tests import toys
+from zerodiff_sweep import driver, mirror
+from zerodiff_sweep.cli import main
 from zerodiff_sweep.ledger import embedded_uri
+from zerodiff_sweep.run import Run
+from zerodiff_sweep.site import Link
 
 ZERODIFF = [sys.executable, "-m", "zerodiff_sweep"]
 SLOW = {"dfg.length": 250}  # a fold then takes about a second, which leaves time to interfere
@@ -50,6 +55,38 @@ def end(process):
     process.wait()
 
 
+class _Over(BaseException):
+    pass
+
+
+def _execute_here(request, manifest, planner, cache, workshop):
+    cells, folder = {name: progress.cell for name, progress in planner.cells.items()}, planner.record.folder
+    shop = workshop(
+        manifest.id, cells, request.datasets, request.options, request.site.hardware, folder, Link(), cache, None
+    )
+    while not planner.done:
+        run = planner.start()
+
+        def send(update, run=run):
+            if planner.report(run, json.loads(json.dumps(update))):
+                raise _Over
+
+        with suppress(_Over):
+            shop.attempt(Run(**json.loads(json.dumps(vars(run)))), send)
+
+
+def _copy_store(folder, create=mirror._create_store, empty=[]):  # noqa: B006
+    if not (path := folder / "mlflow.db").exists():
+        path.write_bytes(empty[0]) if empty else create(folder)
+        empty.append(path.read_bytes())
+
+
+def main_without_ray(arguments):
+    """The command in this process, one run at a time. It spares the start of Ray, where a test is not about Ray."""
+    with mock.patch.object(driver, "_execute", _execute_here), mock.patch.object(mirror, "_create_store", _copy_store):
+        return main(list(map(str, arguments)))
+
+
 class Sweep:
     def __init__(self, folder, settings=None, **spec):
         self.folder, self.out, self.env, self.started = folder, folder / "out", {}, []
@@ -79,6 +116,13 @@ class Sweep:
     def run(self, *options, status=0, wrapper=()):
         self.start(*options, wrapper=wrapper)
         return self.finish(status)
+
+    def run_here(self, *options, status=0):
+        environment = mock.patch.dict(os.environ, self.env)
+        with (self.folder / "log").open("w") as log, redirect_stdout(log), redirect_stderr(log), environment:
+            found = main_without_ray(self.arguments(*options))
+        assert found == status, self.log
+        return self.log
 
     def stop(self):
         for process in self.started:
@@ -123,7 +167,7 @@ class Sweep:
         assert len(experiments) == 2  # Default, and the sweep's
         runs = self.mlflow().search_runs([each.experiment_id for each in experiments])
         assert all(run.info.experiment_id != "0" for run in runs)
-        return runs
+        return [run for run in runs if run.data.tags["phase"] in ("search", "confirmation")]
 
     def studies(self):
         storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(f"{self.out}/optuna.log"))

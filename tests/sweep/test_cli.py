@@ -46,6 +46,8 @@ TINY = [argument for name, value in toys.TINY.items() for argument in ("--set", 
         ("--ratios 0.01", "digits at 1% keeps only one row a class"),
         ("--trials 0", "trials must be a whole number from 1 to 100000"),
         ("--folds 80", "75 seen classes, and validation needs at least 80"),
+        ("--set extractor.epochs=3", "extractor.epochs is for images"),
+        ("--methods zerodiff++ --set dfg.critics=adv", "need adv and diff"),
         ("--data nowhere", "nowhere is not a folder"),
     ],
 )
@@ -65,6 +67,11 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, capsys, optio
         ("methods: {mine: {sett: {}}}", "did you mean set?"),
         ("[1, 2]", "must be a mapping"),
         ("a: [", "not valid YAML"),
+        ("trials: 2\ntrials: 3", "the key trials is there twice"),
+        ("title: 2020-13-45", "not valid YAML"),
+        ("vary: {dfg.lr: [1, fast]}", "dfg.lr must be a number"),
+        ("probes: [tsen]", "did you mean tsne?"),
+        ("against: zerodif", "did you mean zerodiff?"),
     ],
 )
 def test_a_bad_spec_is_refused(tmp_path, text, message):
@@ -97,12 +104,16 @@ def test_a_spec_as_people_type_it(tmp_path):
     assert (dfg.lr, dfg.critics, dfg.batch) == (1e-4, ("adv", "diff"), 16) and "dfg.lr" not in recipe.space
 
 
-NAMES = st.sampled_from([*SETTINGS, "low", "high", "log", "set", "space", "method", "zerodiff"])
+NAMES = st.sampled_from([*SETTINGS, "low", "high", "log", "set", "space", "vary", "method", "zerodiff"])
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_subnormal=False) | st.text(max_size=4) | NAMES
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3))
 
 
-@given(st.dictionaries(st.sampled_from(["data", "methods", "ratios", "preset", "set", "space", "trials"]), VALUES))
+@given(
+    st.dictionaries(
+        st.sampled_from(["data", "methods", "ratios", "preset", "set", "space", "vary", "against", "trials"]), VALUES
+    )
+)
 def test_any_spec_is_accepted_or_refused_with_a_reason(written):
     try:
         spec = parse_spec("study", written, {})
@@ -115,7 +126,7 @@ def test_any_spec_is_accepted_or_refused_with_a_reason(written):
 @pytest.mark.parametrize("preset", ["fast", "paper", "authors"])
 @pytest.mark.parametrize("data", ["CUB", "AWA2", "SUN"])
 def test_a_preset_gives_every_setting(preset, data):
-    recipe = Recipe.of("zerodiff", preset, data, {}, {})
+    recipe = Recipe.of("zerodiff", preset, data, {}, {}, images=True)
     assert recipe.settings.keys() == SETTINGS.keys()
     if preset == "paper":  # Table A1
         wanted = {"CUB": (1440, 2e-4), "AWA2": (12000, 5e-4), "SUN": (400, 1e-4)}[data]
@@ -152,6 +163,14 @@ def test_a_benchmark_ends_with_its_seconds(options):
     assert float(printed.splitlines()[-1]) > 0
 
 
+def test_bench_all_sets_each_figure_beside_a_yardstick(capsys):
+    assert main(["bench", "all", "--only", "stages", "--small"]) == 0
+    _, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines())
+    assert [row[0] for row in rows] == ["feature space", "synthesis", "classifier", "scoring"]
+    assert all(float(row[7]) == pytest.approx(float(row[3]) / float(row[6]), rel=0.02) for row in rows)
+    assert main(["bench", "all", "--only", "stage"]) == 2
+
+
 def test_a_setting_goes_to_the_methods_that_have_it_and_the_quick_start_is_for_no_data():
     quick, full = (
         load_spec("limited_data", given) for given in ({}, {"data": ["x"], "set": {"dfg.lr": 1, "model.lr": 2}})
@@ -182,6 +201,12 @@ def test_a_faulty_plug_in_is_refused(tmp_path, old, new, message):
     (tmp_path / "study.yaml").write_text("methods: [mine.py]")
     with pytest.raises(InputError, match=message):
         load_spec(str(tmp_path / "study.yaml"), {})
+
+
+@pytest.mark.parametrize("study", ["sensitivity", "sdi"])
+def test_a_saved_study_keeps_its_rows_and_probes(tmp_path, study):
+    load_spec(study, {}).save(path := tmp_path / f"{study}.yaml")
+    assert load_spec(str(path), {}) == load_spec(study, {})
 
 
 def test_a_saved_spec_is_the_same_study_with_its_plug_ins(tmp_path):

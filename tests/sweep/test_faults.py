@@ -20,14 +20,13 @@ from zerodiff_sweep.cli import main
 def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_sweep):
     """S1, S4."""
     whole, cut = (make_sweep({"dfg.length": 100}, trials=8) for _ in range(2))
-    whole.start()
     cut.start()
     wait_for(lambda: len(cut.finished()) >= 3 and cut.records("running"))
     cut.kill_driver()
     before = cut.finished()
     assert len(before) < 8
     cut.run()
-    whole.finish()
+    whole.run_here()
     cut.assert_done(trials=8, seeds=2)
     assert before.items() <= cut.records().items()
     outcomes = [
@@ -53,7 +52,7 @@ def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
     assert "KILLED" in statuses and "RUNNING" not in statuses
     main(["status", str(sweep.out)])
     assert "Stopped: " in capsys.readouterr().out
-    sweep.run()
+    sweep.run_here()
     sweep.assert_done(trials=4, seeds=2)
 
 
@@ -128,7 +127,7 @@ def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep,
     assert {run.info.status for run in sweep.mlflow_runs() if run.data.tags["method"] != "sometimes"} == {"FAILED"}
 
     before, failed = sweep.finished(), sweep.records("failed")
-    sweep.run(status=1)
+    sweep.run_here(status=1)
     assert sweep.finished() == before and len(sweep.mlflow_runs()) == 17
     assert all(run["ended"] > failed[name]["ended"] for name, run in sweep.records("failed").items())
 
@@ -157,7 +156,7 @@ def test_a_tracking_outage_stops_nothing_and_mlflow_catches_up(make_sweep, tmp_p
     before = sweep.finished()
     assert len(before) == 8 and not (sweep.out / "mlflow.db").exists()
     serve()
-    sweep.run()
+    sweep.run_here()
     assert sweep.records() == before
     sweep.assert_done(trials=6, seeds=2)
 
@@ -177,6 +176,6 @@ def test_a_full_disk_stops_the_sweep_and_costs_no_trial(make_sweep, place, kilob
     (sweep.folder / "copy").replace(sweep.folder / place)
     before = sweep.finished()
     assert before and not sweep.records("failed")
-    sweep.run()
+    sweep.run_here()
     assert before.items() <= sweep.records().items()
     sweep.assert_done(trials=20, seeds=2)

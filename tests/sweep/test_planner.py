@@ -41,7 +41,7 @@ def update(*means, state="complete", seconds=1):
 
 
 def finish(planner, run, score):
-    confirmed = {"state": "complete", "scores": {"h": score}, "points": [], "seconds": 1}
+    confirmed = {"state": "complete", "scores": {"h": score}, "by_class": {"unseen": [score]}, "points": [], "seconds": 1}
     assert planner.report(run, update(score, score) if run.seed is None else confirmed)
 
 
@@ -157,15 +157,17 @@ def test_the_sampler_learns_to_avoid_divergence():
 
 
 @pytest.mark.parametrize(
-    ("method", "late"), [("create_run", False), ("create_run", True), ("log_batch", False), ("set_terminated", False)]
+    ("method", "nth", "late"),  # a cell's own run is made and ended first
+    [("create_run", 1, True), ("create_run", 2, False), ("create_run", 2, True), ("log_batch", 1, False), ("set_terminated", 2, False)],
 )
-def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatch, method, late):
+def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatch, method, nth, late):
     from zerodiff_sweep.mirror import MlflowClient
 
-    real, lost = getattr(MlflowClient, method), []
+    real, lost, calls = getattr(MlflowClient, method), [], []
 
     def flaky(*arguments, **options):
-        if lost:
+        calls.append(method)
+        if len(calls) != nth:
             return real(*arguments, **options)
         lost.append(lambda: real(*arguments, **options))
         if not late:
@@ -184,5 +186,6 @@ def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatc
     tracker.close()
     assert lost and not tracker.pending
     client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
-    [copy] = client.search_runs(["1"])
+    parent, copy = sorted(client.search_runs(["1"]), key=lambda each: each.data.tags["phase"])
+    assert copy.data.tags["mlflow.parentRunId"] == parent.info.run_id
     assert copy.info.status == "FINISHED" and len(client.get_metric_history(copy.info.run_id, "loss")) == 2

@@ -4,15 +4,19 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import urllib.request
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
+import mlflow.pyfunc
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests import toys
-from tests.sweep.harness import ZERODIFF, Sweep, end, free_port, wait_for
+from tests.sweep.browser import Browser, needs_browser
+from tests.sweep.harness import ZERODIFF, Sweep, end, free_port, main_without_ray, wait_for
 from zerodiff_core.predictor import Predictor
 from zerodiff_sweep.cli import main
 
@@ -65,7 +69,7 @@ def test_a_run_in_mlflow_has_its_cell_settings_curves_scores_and_figure(done):
     assert all(run.data.metrics[name] == float(row[name]) for name in ("t1", "u", "s", "h", "ausuc", "oracle_h"))
     assert [point.step for point in client.get_metric_history(row["run_id"], "dfg/mutual")] == [*range(4, 41, 4)]
     assert [point.step for point in client.get_metric_history(trial["run_id"], "fold1/val_h")] == [20, 40]
-    assert [artifact.path for artifact in client.list_artifacts(row["run_id"])] == ["seen_unseen.png"]
+    assert [artifact.path for artifact in client.list_artifacts(row["run_id"])] == ["model", "seen_unseen.png"]
     assert sorted(path.name for path in done.folder.iterdir()) == ["cache", "log", "out", "study.yaml", "toy"]
     assert not list(done.folder.rglob("mlruns"))
 
@@ -92,7 +96,7 @@ def test_a_finished_sweep_starts_no_ray_and_rebuilds_all_from_its_record(moved):
     for path in moved.out.glob("*.*"):
         if path.name not in ("sweep.json", "tracking.db"):
             path.unlink()
-    assert "workers on cpu" not in moved.run()
+    assert "workers on cpu" not in moved.run_here()
     assert (moved.records(), (moved.out / "table.md").read_text()) == before
     moved.assert_done(trials=4, seeds=2, cells=2)
 
@@ -100,7 +104,7 @@ def test_a_finished_sweep_starts_no_ray_and_rebuilds_all_from_its_record(moved):
 def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
     """S2, S4."""
     before = moved.records()
-    moved.run("--trials", "6", "--seeds", "3", "--ratios", "1,0.5,0.3")
+    moved.run_here("--trials", "6", "--seeds", "3", "--ratios", "1,0.5,0.3")
     assert before.items() <= moved.records().items()
     moved.assert_done(trials=6, seeds=3, cells=3)
     assert (
@@ -121,7 +125,7 @@ def test_a_plug_in_gets_a_row_and_editing_it_starts_a_revision_of_that_row_alone
     assert [row["against"] for row in moved.rows("comparisons.csv")] == [f"'{ODD_NAME}", "zerodiff"]
 
     file.write_text(file.read_text().replace("LeakyReLU(0.2)", "ReLU()"))
-    assert f"{ODD_NAME} changed (the hash of its file" in moved.run()
+    assert f"{ODD_NAME} changed (the hash of its file" in moved.run_here()
     second = [row for row in moved.rows("results.csv") if row not in old_rows]
     assert moved.rows("superseded/results.csv") == first and len(moved.rows("results.csv")) == len(old_rows) + 2
     weights = [Predictor.load(moved.out / rows[0]["model"]).state["model.decoder.0.weight"] for rows in (first, second)]
@@ -161,20 +165,63 @@ def test_status_and_report(moved, capsys):
     assert (moved.out / "table.tex").read_text() == table
 
 
-def test_the_ui_serves_the_sweeps_runs(done):
-    port = free_port()
-    server = subprocess.Popen([*ZERODIFF, "ui", done.out, "--port", str(port)], stdout=subprocess.PIPE, text=True)
-    run_id = done.rows("results.csv")[0]["run_id"]
+def test_mlflow_nests_runs_by_cell_and_holds_the_table_the_report_and_the_model(done):
+    client, row = done.mlflow(), done.rows("results.csv")[0]
+    parent = client.get_run(client.get_run(row["run_id"]).data.tags["mlflow.parentRunId"])
+    scores = [float(each["h"]) for each in done.rows("results.csv") if each["ratio"] == "1.0"]
+    assert (parent.info.run_name, parent.data.metrics["h"]) == ("toy 100% zerodiff", pytest.approx(np.mean(scores)))
+    assert client.get_experiment("1").tags["mlflow.note.content"] == (done.out / "table.md").read_text()
+    [report] = client.search_runs(["1"], "tags.phase = 'report'")
+    assert {"report.html", "table.tex", "figures"} <= {each.path for each in client.list_artifacts(report.info.run_id)}
+    logged, data = mlflow.pyfunc.load_model(client.download_artifacts(row["run_id"], "model")), toys.dataset()
+    own = Predictor.load(done.out / row["model"]).predict(data.features)
+    assert logged.predict(data.features)["prediction"].tolist() == own
 
-    def figure():
+
+def test_a_cells_configuration_reruns_it(done, tmp_path):
+    [config] = done.out.glob("configs/toy-30-*.yaml")
+    assert main_without_ray(["sweep", config, "--out", tmp_path / "out", "--cache", tmp_path / "cache"]) == 0
+    again, first = (
+        pd.read_csv(folder / "results.csv").query("ratio == 0.3") for folder in (tmp_path / "out", done.out)
+    )
+    columns = ["seed", "t1", "u", "s", "h", "val_h", "checkpoint", "penalty"]
+    assert again[columns].to_numpy().tolist() == first[columns].to_numpy().tolist()
+
+
+def test_a_finished_sweep_imports_neither_ray_nor_mlflow_and_draws_nothing(done):
+    command = [sys.executable, "-X", "importtime", *ZERODIFF[1:], *done.arguments()]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "zerodiff" in result.stdout and "numpy" in imported and not imported & {"ray", "mlflow", "matplotlib"}
+
+
+@needs_browser
+def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_artifacts(done, tmp_path):
+    shutil.copytree(done.out, out := tmp_path / "moved")
+    port = free_port()
+    server = subprocess.Popen([*ZERODIFF, "ui", out, "--port", str(port)], stdout=subprocess.PIPE, text=True)
+
+    def up():
         with suppress(OSError):
-            url = f"http://127.0.0.1:{port}/get-artifact?run_uuid={run_id}&path=seen_unseen.png"
-            return urllib.request.urlopen(url).read()
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health")
 
     try:
-        assert f"http://127.0.0.1:{port}/#/experiments/1/runs?" in server.stdout.readline()
-        assert wait_for(figure).startswith(b"\x89PNG")
-        assert main(["ui", str(done.out), "--port", str(port)]) == 2
+        link = server.stdout.readline().split()[-1]
+        wait_for(up)
+        assert main(["ui", str(out), "--port", str(port)]) == 2
+        with Browser(tmp_path) as browser:
+            browser.open(link)
+            browser.click("toy 30% zerodiff", "a")
+            browser.wait_for_text("ausuc")
+            browser.open((out / "report.html").as_uri())
+            browser.click("zerodiff", "a")
+            browser.click("Seed 0", "a")
+            browser.wait_for_text("toy 100% zerodiff trial")
+            browser.click("Model metrics")
+            browser.wait_for_text("(dfg/mutual)")
+            browser.click("Artifacts")
+            browser.click("seen_unseen.png")
+            wait_for(lambda: browser.driver.find_elements("css selector", "img[src^='blob:']"), 60)
     finally:
         end(server)
 
@@ -182,19 +229,19 @@ def test_the_ui_serves_the_sweeps_runs(done):
 def test_test_rows_and_discarded_rows_choose_nothing_in_a_search(make_sweep):
     """Z6, with TPE and pruning."""
     clean, noisy = (make_sweep(ratios=[0.3], trials=7, seeds=1) for _ in range(2))
-    clean.run()
+    clean.run_here()
     data = toys.dataset()
     kept = json.loads((clean.out / clean.rows("results.csv")[0]["model"]).with_name("kept_rows.json").read_text())
     others = np.setdiff1d(np.arange(len(data.labels)), kept)
     data.features[others] = np.random.default_rng(0).permutation(data.features[others])
     toys.write(noisy.folder / "toy", toys.xlsa_files(data))
-    noisy.run()
+    noisy.run_here()
     chosen = [{name: run["choice"] for name, run in sweep.records().items()} for sweep in (clean, noisy)]
     assert chosen[0] == chosen[1]
     assert float(noisy.rows("results.csv")[0]["h"]) < float(clean.rows("results.csv")[0]["h"]) / 2
 
 
 def test_a_time_budget_cuts_the_search_and_confirms_every_cell(make_sweep):
-    sweep = make_sweep(ratios=[1, 0.3], trials=5000, minutes=0.4)
-    assert "The time budget ended the search early" in sweep.run()
+    sweep = make_sweep(ratios=[1, 0.3], trials=5000, minutes=0.17)
+    assert "The time budget ended the search early" in sweep.run_here()
     assert len(sweep.rows("results.csv")) == 4 and sweep.records() == sweep.finished()

@@ -117,9 +117,11 @@ def _workbook(path: Path) -> list[list[object]]:
     try:
         book = calamine.CalamineWorkbook.from_path(path)
         shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = {name: sheet for name in shown if (sheet := book.get_sheet_by_name(name)).height}
+        sheets = {name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height}
     except calamine.CalamineError as error:
         raise InputError(f"{path} is not a readable workbook ({error})") from None
     if len(sheets) > 1:
         raise InputError(f"{path} has the sheets {', '.join(sheets)}: keep one, or save it as CSV")
+    for sheet in sheets.values():
+        within(path, "cells in a workbook", sheet.total_height * sheet.total_width)
     return [list(row) for sheet in sheets.values() for row in sheet.to_python(skip_empty_area=False)]

@@ -54,7 +54,7 @@ def _history(axes: Any, progress: CellProgress) -> None:
     axes.plot(numbers, values, "o", label="All folds", rasterized=dense)
     axes.step(numbers, np.maximum.accumulate(values), where="post", lw=1, label="Best so far")
     axes.set(title="Search history", xlabel="Trial", ylabel="Validation H")
-    axes.legend(fontsize=8)
+    axes.legend(fontsize=8, frameon=True, framealpha=0.7)
 
 
 def _importance(axes: Any, progress: CellProgress) -> None:

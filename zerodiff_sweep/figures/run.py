@@ -9,10 +9,10 @@ from zerodiff_sweep.figures import drawing, saved
 
 
 def seen_unseen(axes: Any, curve: Sequence[Sequence[float]], scores: Mapping[str, float]) -> None:
-    axes.plot(*curve, label=f"As the penalty varies: AUSUC {scores['ausuc']:.1f}")
-    axes.plot(scores["u"], scores["s"], "o", ms=6, label=f"Chosen on validation: H {scores['h']:.1f}")
+    axes.plot(*curve, label=f"Any penalty: AUSUC {scores['ausuc']:.1f}")
+    axes.plot(scores["u"], scores["s"], "o", ms=6, label=f"The chosen one: H {scores['h']:.1f}")
     axes.set(xlabel="Unseen accuracy U (%)", ylabel="Seen accuracy S (%)", xlim=(0, 101), ylim=(0, 101))
-    axes.legend(loc="lower left")
+    axes.legend(loc="best", frameon=True, framealpha=0.9, edgecolor="none", fontsize=8)
 
 
 def seen_unseen_png(curve: Sequence[Sequence[float]], scores: Mapping[str, float]) -> bytes:

@@ -58,7 +58,7 @@ class Synthesis:
         }
         self.task, self.hardware = task, hardware
         self.branches = 1 + len(settings.dfg.extra_branches) * ("dfg" in stages)
-        self._shares: dict[int, Tensor] = {}  # by the number of steps
+        self._balances: dict[int, tuple[Tensor, Tensor]] = {}  # by the number of steps
 
     def __call__(self, classes: Tensor, settings: ChainSettings) -> Tensors:
         return {view: states[-1] for view, states in self.chains(classes, settings).items()}
@@ -69,20 +69,25 @@ class Synthesis:
             return self._chains(classes, settings.steps, 0)
         if mixing == "even":
             return self._chains(classes, settings.steps, torch.randint_like(classes, self.branches))
-        return self._chains(classes, settings.steps, self.shares(settings.steps)[classes].multinomial(1)[:, 0])
+        shares, shifts = self._balance(settings.steps)
+        branch = shares[classes].multinomial(1)[:, 0]
+        views = self._chains(classes, settings.steps, branch)
+        views["v"][-1] += shifts[classes, branch]
+        return views
 
-    def shares(self, steps: int) -> Tensor:
-        if steps not in self._shares:
-            every = torch.arange(len(self.task.semantics), device=self.hardware.device)
+    def _balance(self, steps: int) -> tuple[Tensor, Tensor]:
+        """By class and branch: its share, and the shift to the branches' common mean, lest their gaps add scatter."""
+        if steps not in self._balances:
+            groups = torch.arange(len(self.task.semantics), device=self.hardware.device).split(CHUNK // PILOT)
             with self.hardware.stream(self.task.stream, "pilot"):
-                groups = every.split(CHUNK // PILOT)
-                scatters = [torch.cat([self._pilot(c, steps, b) for c in groups]) for b in range(self.branches)]
-            self._shares[steps] = balancing_shares(torch.stack(scatters, dim=1).nan_to_num())
-        return self._shares[steps]
+                means, scatters = map(torch.cat, zip(*(self._pilot(each, steps) for each in groups), strict=True))
+            self._balances[steps] = balancing_shares(scatters.nan_to_num()), means.mean(1, keepdim=True) - means
+        return self._balances[steps]
 
-    def _pilot(self, classes: Tensor, steps: int, branch: int) -> Tensor:
-        v = self._chains(classes.repeat_interleave(PILOT), steps, branch)["v"][-1]
-        return scatter(v.view(len(classes), PILOT, -1))
+    def _pilot(self, classes: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        drawn = [self._chains(classes.repeat_interleave(PILOT), steps, b)["v"][-1] for b in range(self.branches)]
+        v = torch.stack([each.view(len(classes), PILOT, -1) for each in drawn], dim=1)
+        return v.mean(2), scatter(v)
 
     def _chains(self, classes: Tensor, steps: int, branch: Tensor | int) -> dict[str, list[Tensor]]:
         views: dict[str, list[Tensor]] = {}
