@@ -74,7 +74,9 @@ def frames(data=None):
     data = data or dataset()
     features = pd.DataFrame(data.features[data.trainval].astype(float).round(3)).add_prefix("f")
     features.insert(0, "label", np.take(data.class_names, data.labels[data.trainval]))
-    classes = pd.DataFrame(data.semantics.astype(float).round(3), pd.Index(data.class_names, name="name")).add_prefix("a")
+    classes = pd.DataFrame(data.semantics.astype(float).round(3), pd.Index(data.class_names, name="name")).add_prefix(
+        "a"
+    )
     return features, classes.reset_index()
 
 

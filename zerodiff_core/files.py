@@ -51,7 +51,8 @@ def undamaged(path: Path, advice: str = "") -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{path} is damaged or incomplete ({type(error).__name__}: {error}){advice}") from None
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise InputError(f"{path} is damaged or incomplete ({cause}){advice}") from None
 
 
 def check_format(path: object, found: object, latest: int) -> None:

@@ -17,13 +17,14 @@ from zerodiff_core import tensors
 from zerodiff_core.calibration import USUAL_TEMPERATURE
 from zerodiff_core.errors import InputError, unknown
 from zerodiff_core.files import as_json, check_format, undamaged, write_whole
+from zerodiff_core.keys import digest
 from zerodiff_core.stages.classifier import classify
 from zerodiff_core.stages.extractors import StoredExtractors, select
 from zerodiff_core.stages.views import embed
 from zerodiff_core.tensors import Tensors, part
 
 FORMAT = 2
-# This file makes the folder an MLflow model. It names no environment, so MLflow serves it from its own.
+# This file makes the folder an MLflow model. It names no environment: a package index may hold another zerodiff.
 ML_MODEL = {
     "flavors": {"python_function": {"loader_module": "zerodiff_core.serving"}},
     "signature": {
@@ -62,7 +63,7 @@ class Predictor:
         return {
             "model.safetensors": tensors.as_bytes(self.state),
             "MLmodel": yaml.safe_dump(ML_MODEL).encode(),
-            "model.json": as_json({"format": FORMAT, "checksum": tensors.checksum(self.state)} | described),
+            "model.json": as_json({"format": FORMAT, "checksum": _checksum(described, self.state)} | described),
         }
 
     def save(self, folder: str | Path) -> None:
@@ -79,10 +80,10 @@ class Predictor:
             raise InputError(f"{folder} holds no model: it has no model.json")
         with undamaged(Path(folder)):
             described = json.loads(Path(folder, "model.json").read_bytes())
-            check_format(folder, described.pop("format"), FORMAT)
+            check_format(folder, found := described.pop("format"), FORMAT)
             state = tensors.load(Path(folder, "model.safetensors"))
-            if described.pop("checksum", None) not in (None, tensors.checksum(state)):
-                raise ValueError("its weights are not those that were saved")
+            if found > 1 and described.pop("checksum") != _checksum(described, state):
+                raise ValueError("its content is not what was saved")
             model = cls(**described, state=state)
             model._check()
             return model
@@ -140,3 +141,7 @@ class Predictor:
         if self.extractor["views"] != "both":
             samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
         return classify(part(self.state, "classifier"), embed(self.state, samples))
+
+
+def _checksum(described: dict[str, Any], state: Tensors) -> str:
+    return digest(json.loads(json.dumps(described)), tensors.checksum(state))

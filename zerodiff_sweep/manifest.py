@@ -5,6 +5,8 @@ import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import check_format
 from zerodiff_core.keys import digest
@@ -30,11 +32,14 @@ class Manifest:
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Manifest":
         check_format("this sweep", stored["format"], FORMAT)
+        TypeAdapter(cls).validate_python(stored)  # its result would have 1.0 for 1, and so other hashes
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
         manifest = replace(cls(**stored), cells=cells)
         within("this sweep", "runs", sum(cell.trials + cell.seeds for cell in cells if cell.current))
-        if not manifest.id.isalnum() or not all(manifest.data[cell.dataset]["hashes"] and cell.id for cell in cells):
-            raise ValueError("its id or its cells are not those of a sweep")
+        if not manifest.id.isalnum() or not {"version", "folds", "outer_split"} <= manifest.protocol.keys():
+            raise ValueError("its id or its protocol is not a sweep's")
+        if not all({"hashes", "fine_tuned"} <= manifest.data[cell.dataset].keys() for cell in cells):
+            raise ValueError("a cell's data is not described")
         if not all(re.fullmatch(r"[^/\\\0]+", cell.recipe.method) for cell in cells):  # a plug-in is saved under it
             raise ValueError("a method's name is a path")
         return manifest

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import undamaged, write_json
@@ -15,6 +16,8 @@ from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.remote.bucket import Bucket, endpoint
 from zerodiff_sweep.remote.replica import MANIFEST, Replica
 from zerodiff_sweep.run import Cell, Run
+
+RUN = TypeAdapter(Run)
 
 
 class Record:
@@ -77,7 +80,7 @@ class Record:
 
     def load(self, run_id: str) -> Run:
         with undamaged(path := self.folder / "record" / f"{run_id}.json", ". Delete it to run that again"):
-            run = Run(**json.loads(path.read_bytes()))
+            run = RUN.validate_json(path.read_bytes())
             run.check(run_id)
             return run
 

@@ -76,7 +76,7 @@ class Run:
     threads: int = 0
     host: str = ""
     sharers: int = 0  # its share of a GPU is one over this; 0 if it has none
-    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    costs: dict[str, dict[str, int | float]] = field(default_factory=dict)
     points: list[list[Any]] = field(default_factory=list)  # of its curves: [name, step, value]
     details: dict[str, Any] = field(default_factory=dict)  # of a confirmation: class names, confusions, probes
 
@@ -105,8 +105,7 @@ class Run:
         """Raises if a file's content could not have been a run's."""
         if self.id != stored_as or self.state not in (*OUTCOMES, "running", "interrupted", "failed"):
             raise ValueError("it is another run's, or has no state")
-        numbers = [self.trial, self.seed or 0, self.started, self.ended or 0, self.seconds, self.peak_mb]
-        numbers += [*self.fold_means, *self.scores.values(), self.saved_seconds]
+        numbers = [*self.fold_means, *self.scores.values(), self.saved_seconds]
         if self.state in ("complete", "pruned"):
             numbers += [self.choice[name] for name in ("val_h", "checkpoint", "penalty")]
             numbers += [self.fold_means[0]] if self.seed is None else [self.scores["h"], *self.by_class["unseen"]]

@@ -43,7 +43,9 @@ def clean(tmp_path_factory):
 
 def test_the_clean_files(clean):
     assert clean.class_names == toys.dataset().class_names and clean.unseen.tolist() == list(range(24, 30))
-    assert sorted(clean.features[clean.labels == 10].tolist()) == sorted(FEATURES.iloc[20:22, 1:].to_numpy("f").tolist())
+    assert sorted(clean.features[clean.labels == 10].tolist()) == sorted(
+        FEATURES.iloc[20:22, 1:].to_numpy("f").tolist()
+    )
     a0 = CLASSES["a0"]
     assert clean.semantics[1, 0] == pytest.approx((a0[1] - a0.min()) / (a0.max() - a0.min()))
     assert clean.semantics[:2, -4:].tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]

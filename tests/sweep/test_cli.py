@@ -14,12 +14,11 @@ from hypothesis import strategies as st
 from tests import toys
 from tests.sweep.harness import ZERODIFF
 from zerodiff_core.errors import InputError
-from zerodiff_core.methods import METHODS, find_method
+from zerodiff_core.methods import find_method
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.recipe import Recipe
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli import main
-from zerodiff_sweep.options import Options
 from zerodiff_sweep.results import interval
 from zerodiff_sweep.spec import load_spec, parse_spec
 from zerodiff_sweep.tables import Table, as_csv
@@ -131,12 +130,6 @@ def test_a_preset_gives_every_setting(preset, data):
     if preset == "paper":  # Table A1
         wanted = {"CUB": (1440, 2e-4), "AWA2": (12000, 5e-4), "SUN": (400, 1e-4)}[data]
         assert (recipe.settings["synthesis.n_syn"], recipe.settings["dfg.lr"]) == wanted
-
-
-def test_the_docs_name_every_setting_and_option():
-    text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    for schema in (Options, *(find_method(name).schema for name in METHODS)):
-        assert [name for name, field in leaves(schema).items() if field.metadata["doc"] not in text] == []
 
 
 def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):

@@ -41,7 +41,13 @@ def update(*means, state="complete", seconds=1):
 
 
 def finish(planner, run, score):
-    confirmed = {"state": "complete", "scores": {"h": score}, "by_class": {"unseen": [score]}, "points": [], "seconds": 1}
+    confirmed = {
+        "state": "complete",
+        "scores": {"h": score},
+        "by_class": {"unseen": [score]},
+        "points": [],
+        "seconds": 1,
+    }
     assert planner.report(run, update(score, score) if run.seed is None else confirmed)
 
 
@@ -158,7 +164,13 @@ def test_the_sampler_learns_to_avoid_divergence():
 
 @pytest.mark.parametrize(
     ("method", "nth", "late"),  # a cell's own run is made and ended first
-    [("create_run", 1, True), ("create_run", 2, False), ("create_run", 2, True), ("log_batch", 1, False), ("set_terminated", 2, False)],
+    [
+        ("create_run", 1, True),
+        ("create_run", 2, False),
+        ("create_run", 2, True),
+        ("log_batch", 1, False),
+        ("set_terminated", 2, False),
+    ],
 )
 def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatch, method, nth, late):
     from zerodiff_sweep.mirror import MlflowClient

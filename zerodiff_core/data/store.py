@@ -1,6 +1,7 @@
 """The folder of an imported data set: JSON, safetensors, and zips of any images."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from zerodiff_core.data.album import Album
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import check_format, undamaged, write_json
+from zerodiff_core.keys import digest
 from zerodiff_core.limits import matrix_within, within
 
 FORMAT = 1
@@ -23,14 +25,17 @@ def write_imported(data: Dataset, folder: Path) -> None:
     safetensors.numpy.save_file({name: getattr(data, name) for name in STORED}, folder / ARRAYS)
     described = {name: getattr(data, name) for name in (*LISTED, "semantics_name", "attributes", "hashes")}
     images = data.images and {name: value for name, value in vars(data.images).items() if name != "folder"}
-    subsets = {ratio: rows.tolist() for ratio, rows in data.subsets.items()}
-    write_json(folder / DESCRIPTION, {"format": FORMAT} | described | {"images": images, "subsets": subsets})
+    described |= {"images": images, "subsets": {str(ratio): rows.tolist() for ratio, rows in data.subsets.items()}}
+    write_json(folder / DESCRIPTION, {"format": FORMAT, "checksum": digest(described)} | described)
+    shutil.copymode(folder / DESCRIPTION, folder / ARRAYS)  # safetensors would let only its owner read it
 
 
 def read_imported(folder: Path, semantics_name: str) -> Dataset:
     with undamaged(folder, ". Import it again"):
         described = json.loads((folder / DESCRIPTION).read_bytes())
-        check_format(folder, described["format"], FORMAT)
+        check_format(folder, described.pop("format"), FORMAT)
+        if described.pop("checksum") != digest(described):
+            raise ValueError("its description is not what was imported")
         if semantics_name not in ("att", described["semantics_name"]):
             raise InputError(f"{folder} has the semantics it was imported with, and none called {semantics_name}")
         arrays = safetensors.numpy.load_file(folder / ARRAYS)

@@ -117,7 +117,9 @@ def _workbook(path: Path) -> list[list[object]]:
     try:
         book = calamine.CalamineWorkbook.from_path(path)
         shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = {name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height}
+        sheets = {
+            name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+        }
     except calamine.CalamineError as error:
         raise InputError(f"{path} is not a readable workbook ({error})") from None
     if len(sheets) > 1:

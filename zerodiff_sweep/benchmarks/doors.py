@@ -129,7 +129,18 @@ def predict(rows: int, folder: Path) -> Iterator[Figure]:
 def _served(folder: Path, x: Floats, model: ZeroShotClassifier) -> Figure:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    words = [sys.executable, "-m", "mlflow", "models", "serve", "-m", str(folder), "-p", str(port)]
+    words = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        str(folder),
+        "-p",
+        str(port),
+        "--env-manager=local",
+    ]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     quiet = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "PATH": path}
     body = json.dumps({"inputs": x.tolist()}).encode()
