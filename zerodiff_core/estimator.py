@@ -27,7 +27,7 @@ from zerodiff_core.recipe import Recipe
 from zerodiff_core.runtime import Runtime
 from zerodiff_core.single import train_one
 from zerodiff_core.tabular.attributes import TEXT_MODEL
-from zerodiff_core.tabular.classes import ClassTable
+from zerodiff_core.tabular.classes import ClassTable, Names
 from zerodiff_core.tabular.joining import Rows, join
 from zerodiff_core.tabular.samples import Samples
 from zerodiff_core.tabular.sheet import as_text
@@ -72,7 +72,8 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             finally:
                 torch.set_num_threads(threads)
                 torch.set_flush_denormal(False)
-        self.whole_numbers_ = np.asarray(y).dtype.kind in "iuf"
+        index = Names(self.model_.class_names)
+        self.labels_ = {index.find(as_text(label)): label for label in np.unique(np.ravel(y)).tolist()}
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
@@ -104,12 +105,14 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def load(cls, folder: str | Path, **parameters: Any) -> Self:
         """Any model of `save`, `zerodiff train` or a sweep. Its classes' names are text."""
         loaded = cls(**parameters)
-        loaded.model_, loaded.whole_numbers_ = Predictor.load(folder), False
+        loaded.model_, loaded.labels_ = Predictor.load(folder), {}
         return loaded
 
     def _names(self) -> NDArray[Any]:
-        names = self.model_.class_names
-        return np.array(list(map(int, names)) if self.whole_numbers_ and all(map(_is_whole, names)) else names)
+        """As `y` spelt them. Where it had numbers, the other classes' names are numbers too."""
+        names = [self.labels_.get(at, name) for at, name in enumerate(self.model_.class_names)]
+        numbers = not all(isinstance(name, str) for name in names) and all(_is_whole(as_text(name)) for name in names)
+        return np.array([int(name) if numbers else str(name) for name in names])
 
     def _joined(self, X: Any, y: list[Any], scratch: Path) -> Dataset:
         table, labels = ClassTable(self.classes), list(map(as_text, y))
@@ -119,12 +122,14 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             data, self.notes_ = join_images(ImageFiles.listed(X), labels, [], table, scratch, self.text_model)
             return data
         columns: list[str] = []
+        splits: list[str] = []
         if hasattr(X, "columns"):
             samples = Samples(Path("X"), list(map(str, X.columns)))
+            splits = list(map(as_text, X.iloc[:, samples.roles["split"]])) if "split" in samples.roles else []
             X, columns = X.iloc[:, samples.features], [samples.header[i] for i in samples.features]
         matrix_within("X", *(x := finite_rows(X)).shape)
         data, _, self.notes_ = join(
-            Rows("X", x, labels, [], lambda row, _: f"y[{row}]", columns), table, self.text_model
+            Rows("X", x, labels, splits, lambda row, column: f"{column} {row}", columns), table, self.text_model
         )
         return data
 

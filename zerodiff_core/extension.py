@@ -16,7 +16,7 @@ from zerodiff_core.predictor import Predictor
 from zerodiff_core.schema import build
 from zerodiff_core.stages.classifier import fit_classifier
 from zerodiff_core.stages.summary import stand_ins
-from zerodiff_core.tabular.attributes import as_given, encode, look_alikes
+from zerodiff_core.tabular.attributes import as_given, encode, look_alikes, some
 from zerodiff_core.tabular.classes import ClassTable, Names
 from zerodiff_core.task import Checkpoint, Task
 from zerodiff_core.tensors import Tensors, nest, part
@@ -29,14 +29,20 @@ def with_classes(model: Predictor, classes: Any, source: str = "") -> tuple[Pred
         raise InputError(f"{table.sheet.path} has {len(table.columns)} attributes, and the model has {old.shape[1]}")
     given = encode(table, model.attributes or as_given(list(table.columns)))
     names, index, rows = list(model.class_names), Names(model.class_names), list(old)
+    changed: dict[str, list[str]] = {"Added": [], "Described anew": []}
     for name, row in zip(table.names, given, strict=True):
         if (at := index.find(name)) is None:
             names.append(name)
             rows.append(row)
+            changed["Added"].append(name)
         elif not np.allclose(rows[at], row, rtol=1e-4, atol=1e-5 * np.abs(row).max()):
             rows[at] = row
+            changed["Described anew"].append(name)
     within(table.sheet.path, "classes", len(names))
-    return with_semantics(model, names, np.stack(rows), source), look_alikes(names, np.stack(rows))
+    notes = [f"{what}: {some(each, 10)}." for what, each in changed.items() if each]
+    if far := [name for name, row in zip(table.names, given, strict=True) if np.abs(row).max() > 3 * np.abs(old).max()]:
+        notes.append(f"Check the units of {some(far)}: a value lies far outside those that the model learnt from.")
+    return with_semantics(model, names, np.stack(rows), source), notes + look_alikes(names, np.stack(rows))
 
 
 def with_semantics(model: Predictor, names: list[str], semantics: Floats, source: str = "") -> Predictor:

@@ -1,6 +1,8 @@
 """`zerodiff data import`: a data set from a table of features or from images, and a table of classes."""
 
 import hashlib
+import itertools
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +22,7 @@ from zerodiff_core.keys import digest
 from zerodiff_core.limits import matrix_within
 from zerodiff_core.tabular.attributes import TEXT_MODEL
 from zerodiff_core.tabular.classes import ClassTable
-from zerodiff_core.tabular.joining import SPLITS, Rows, join
+from zerodiff_core.tabular.joining import Rows, join
 from zerodiff_core.tabular.samples import Samples, load_array, open_samples, texts
 from zerodiff_core.tabular.sheet import key
 
@@ -47,10 +49,7 @@ def from_images(root: Path, classes: str, folder: Path, text_model: str = TEXT_M
     files = ImageFiles.at(root)
     if Path(classes).is_file() or Path(classes).suffix.lower() in (".csv", ".tsv", ".xlsx"):
         table = ClassTable(classes)
-        folders = [PurePosixPath(name).parent.parts for name in files.names]
-        find = cache(table.index.find)
-        labels = [next((each for each in parts if find(each) is not None), "/".join(parts[-1:])) for parts in folders]
-        splits = [next((each for each in parts if key(each) in SPLITS and find(each) is None), "") for parts in folders]
+        labels, splits = _places(files.names, table)
         return join_images(files, labels, splits, table, folder, text_model)
     data = read_xlsa(*locate(classes), with_features=False)
     names = _found(image_files(locate(classes)[0]), files.names, root)
@@ -73,6 +72,26 @@ def join_images(
     return replace(data, images=_album(ordered, [rows.fingerprints[i] for i in order], side, folder)), notes
 
 
+def _places(names: Sequence[str], table: ClassTable) -> tuple[list[str], list[str]]:
+    """Each image's class and split, from its folders."""
+    paths = [PurePosixPath(name).parent.parts for name in names]
+    # Such as a zip's own top folder.
+    shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, zip(*set(paths), strict=False))))
+    found, faults = {}, []
+    for parts in dict.fromkeys(paths):
+        classes = [each for each in parts[shared:] if table.index.find(each) is not None]
+        if len(set(map(table.index.find, classes))) > 1:
+            faults.append(f"the images in {'/'.join(parts)} could be of the class {' or '.join(classes)}")
+        others = " ".join(key(each) for each in parts[shared:] if each not in classes)
+        split = [word.replace("val", "train") for word in re.findall(r"(?<![a-z])(train|val|test)", others)]
+        found[parts] = [*classes, *parts[-1:], ""][0], ["", *split][-1]
+    if any(split for _, split in found.values()):
+        stray = [parts for parts, (label, split) in found.items() if not split and table.index.find(label) is not None]
+        faults += [f"{'/'.join(parts)} is in no folder for train or test, as other images are" for parts in stray[:3]]
+    refuse(faults)
+    return [found[parts][0] for parts in paths], [found[parts][1] for parts in paths]
+
+
 def _rows(features: Path, labels: Path | None) -> Rows:
     samples = labelled = open_samples(features)
     if not samples.features:
@@ -81,16 +100,24 @@ def _rows(features: Path, labels: Path | None) -> Rows:
         _need_labels(samples)
     x, text = _whole(samples, samples.features)
     if labels and labels.suffix.lower() == ".npy":
-        labelled, text = Samples(labels, []), {"label": texts(load_array(labels).ravel()).to_pylist()}
+        labelled, given = Samples(labels, []), {"label": texts(load_array(labels).ravel()).to_pylist()}
     elif labels:
         _need_labels(labelled := open_samples(labels))
-        text = _whole(labelled, [])[1]
-    if len(text["label"]) != len(x):
-        raise InputError(f"{labels} has {len(text['label']):,} labels, and {features} has {len(x):,} rows")
+        given = _whole(labelled, [])[1]
+    order: Sequence[int] = range(len(x))
+    if labels:
+        if len(given["label"]) != len(x):
+            raise InputError(f"{labels} has {len(given['label']):,} labels, and {features} has {len(x):,} rows")
+        if "id" in text and "id" in given and text["id"] != given["id"]:
+            at = {name: row for row, name in enumerate(given["id"])}
+            if len(at) != len(x) or at.keys() != set(text["id"]):
+                raise InputError(f"{labels} and {features} do not have the same ids, once each")
+            order = [at[name] for name in text["id"]]
+        text |= {role: [cells[row] for row in order] for role, cells in given.items()}
     numbers = cache(labelled.row_numbers)
 
     def place(row: int, column: str) -> str:
-        return f"{labelled.path}, row {numbers()[row]}, column '{column}'"
+        return f"{labelled.path}, row {numbers()[order[row]]}, column '{column}'"
 
     columns = [samples.header[i] for i in samples.features] if samples.named else []
     faults = samples.faults + (labelled.faults if labels else [])
@@ -109,8 +136,8 @@ def _whole(samples: Samples, columns: Sequence[int]) -> tuple[np.ndarray, dict[s
     for block in samples.blocks(columns):
         matrix_within(samples.path, count := count + len(block.x), len(columns))
         blocks.append(block.x)
-        for role in {"label", "split"} & block.text.keys():
-            text[role] += block.text[role].to_pylist()
+        for role, cells in block.text.items():
+            text[role] += cells.to_pylist()
     return np.concatenate(blocks, out=np.empty((count, len(columns)), np.float32)), text
 
 
@@ -139,5 +166,9 @@ def _found(wanted: Sequence[str], present: Sequence[str], root: Path) -> list[st
         names += matches
         if len(matches) != 1:
             faults.append(f"{root} has {len(matches) or 'no'} files that could be {path}")
+    takers = dict(zip(names, wanted, strict=True)) if not faults else {}
+    for name, path in zip(names, wanted, strict=False):
+        if takers.get(name, path) != path:
+            faults.append(f"{root} has only {name} for both {path} and {takers[name]}")
     refuse(faults)
     return names

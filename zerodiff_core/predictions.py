@@ -1,7 +1,7 @@
 """A model's answers for a table or for images, a block at a time."""
 
-import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,14 +19,17 @@ from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.files import writing
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.tabular.samples import Block, Samples, open_samples
+from zerodiff_core.tabular.sheet import WORKBOOKS
 
 HEIGHT = 1 << 18  # scores at a time, which keeps them in the processor's cache
 
 
 def write_predictions(model: Predictor, source: Path, out: Path, among: str = "all", top: int = 1) -> int:
     """Returns the number of rows. After any fault, `out` is as it was."""
+    if out.suffix.lower() in (*WORKBOOKS, ".parquet", ".npy", ".tsv", ".json"):
+        raise InputError(f"predictions are written as CSV: give --out {out.stem}.csv")
     if out.is_dir() or (out.exists() and not _holds_predictions(out)):
-        raise InputError(f"{out} exists, and holds no predictions: give --out another name")
+        raise InputError(f"{out} exists, and holds more than predictions: give --out another name")
     blocks = image_blocks(model, ImageFiles.at(source)) if model.image_extractors else _table_blocks(model, source)
     names, count = _inert(pa.array(model.names(among))), 0
     with writing(out) as file:
@@ -122,6 +125,5 @@ def _inert(texts: pa.Array) -> pa.Array:
 
 
 def _holds_predictions(path: Path) -> bool:
-    with path.open(errors="replace") as file:
-        header = next(csv.reader([file.readline(1000)]), [])
-    return not header or header[:2] == ["prediction", "score"] or header[:3] == ["id", "prediction", "score"]
+    with path.open("rb") as file:
+        return bool(re.fullmatch(rb"((id,)?prediction,score(,prediction_\d+,score_\d+)*\n)?", file.readline(1 << 20)))

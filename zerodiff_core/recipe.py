@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,19 @@ from zerodiff_core.limits import within
 from zerodiff_core.methods import Method, find_method
 from zerodiff_core.schema import build, convert, leaves
 from zerodiff_core.stages.settings import CHEAP
+
+# A setting, the values at which it leaves others with no effect, and those others.
+IDLE: list[tuple[str, Callable[[str], bool], tuple[str, ...]]] = [
+    ("classifier.kind", "softmax".__eq__, ("classifier.smoothing", "classifier.crowding")),
+    ("generators", "drg".__eq__, ("dfg.", "classifier.r_weight")),
+    ("generators", "dfg".__eq__, ("drg.", "head.", "dfg.r_dropout", "classifier.r_weight")),
+    ("dfg.critics", lambda critics: "," not in critics, ("dfg.mutual.weight", "dfg.mutual.gamma")),
+    ("space.kind", "minmax".__eq__, ("space.shrinkage", "space.components")),
+    *(
+        (f"{owner}semantics.kind", "raw".__eq__, (f"{owner}semantics.power", f"{owner}semantics.flatten"))
+        for owner in ("drg.", "dfg.", "model.", "")
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -62,10 +75,9 @@ class Recipe:
                 {name: value for name, value in each.items() if not name.startswith("extractor.") or name in asked}
                 for each in (settings, searched)
             )
-        if settings["classifier.kind"] == "softmax" and "classifier.kind" not in searched:
-            searched.pop("classifier.smoothing", None)
-        if "dfg" not in settings.get("generators", ["dfg"]):  # searching what is never built would waste trials
-            searched = {name: values for name, values in searched.items() if not name.startswith("dfg.")}
+        for deciding, is_idle, names in IDLE:  # searching these would waste trials
+            if deciding in settings and deciding not in searched and is_idle(settings[deciding]):
+                searched = {name: values for name, values in searched.items() if not name.startswith(names)}
         cheap = {name: searched.pop(name) for name in list(searched) if name.startswith(CHEAP)}
         for name, values in searched.items():  # the first trial runs the defaults, so they lie in the space
             if isinstance(values, dict):

@@ -23,6 +23,7 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, Ctrl-C would look like success
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a backbone's folder may be relative
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
@@ -92,7 +93,7 @@ class _Searcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if run := self.runs.pop(trial_id, None):  # it ended without a last report
-            cause = "the worker's process died: it was killed, ran out of memory, or lost its node"
+            cause = run.cause or "the worker's process died: it was killed, ran out of memory, or lost its node"
             self.planner.report(run, {"state": "failed", "cause": cause, "points": []})
 
     def save(self, checkpoint_path: str) -> None:

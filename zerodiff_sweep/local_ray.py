@@ -13,11 +13,13 @@ STORE_MARGIN = 200 << 20
 
 
 @contextmanager
-def local_ray(cpus: int, data_bytes: int) -> Iterator[None]:
+def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
     """Ray must not have been imported yet."""
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
         RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_MAC_LARGE_OBJECT_STORE="1",  # without these two, Ray refuses large data
+        RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE="1",
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         PYTHONUSERBASE=site.getuserbase(),  # packages stay in sight of a process with another home
@@ -34,6 +36,7 @@ def local_ray(cpus: int, data_bytes: int) -> Iterator[None]:
                 ray.init(
                     address="local",
                     num_cpus=cpus,
+                    num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=data_bytes + STORE_MARGIN,
                     logging_level=logging.CRITICAL,  # a crash is reported once, with its run

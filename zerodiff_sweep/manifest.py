@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class Manifest:
         TypeAdapter(cls).validate_python(stored)  # its result would have 1.0 for 1, and so other hashes
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
         manifest = replace(cls(**stored), cells=cells)
-        within("this sweep", "runs", sum(cell.trials + cell.seeds for cell in cells if cell.current))
+        _check_size(cells)
         if not manifest.id.isalnum() or not {"version", "folds", "outer_split"} <= manifest.protocol.keys():
             raise ValueError("its id or its protocol is not a sweep's")
         if not all({"hashes", "fine_tuned"} <= manifest.data[cell.dataset].keys() for cell in cells):
@@ -57,7 +58,12 @@ class Manifest:
             cell.id: replace(cell, current=cell.revision == revisions[cell.line]) if cell.line in revisions else cell
             for cell in self.cells
         }
+        renamed = {(cell.family, cell.revision): cell.method for cell in asked.cells if cell.varied}
+        for name, cell in cells.items():
+            if cell.varied and renamed.get((cell.family, cell.revision), cell.method) != cell.method:
+                cells[name] = replace(cell, current=False)  # only a label changed
         cells |= {cell.id: cell for cell in asked.cells}
+        _check_size(cells.values())
         data = self.data | asked.data
         return replace(asked, id=self.id, data=data, cells=list(cells.values()), environments=self.environments)
 
@@ -70,6 +76,10 @@ class Manifest:
                     changes = _changes(_described(old), _described(new)) or ["a stage's version or a preset differs"]
                     lines[new.method] = f"{new.method} changed ({'; '.join(changes)})"
         return [f"{line}. It starts a new revision, and its old rows move to superseded/" for line in lines.values()]
+
+
+def _check_size(cells: Iterable[Cell]) -> None:
+    within("this sweep", "runs", sum(cell.trials + cell.seeds for cell in cells if cell.current))
 
 
 def _described(cell: Cell) -> dict[str, Any]:

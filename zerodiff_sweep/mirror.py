@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 import statistics
 import time
@@ -13,7 +14,7 @@ from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.record import Record, artifacts
-from zerodiff_sweep.run import Cell, Run
+from zerodiff_sweep.run import OUTCOMES, Cell, Run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # By default one call to a server that is down blocks for minutes. The tracker does its own retrying.
@@ -55,6 +56,7 @@ class Mirror:
         self.ledger.follow((self.experiment, str(experiment.creation_time)))
         self.known = self.ledger.runs()
         self.sent: dict[str, int] = {}  # points of the runs under way
+        self.checked: set[str] = set()
         self.doubtful: set[tuple[str, str]] = set()
 
     def has(self, run: Run) -> bool:
@@ -64,10 +66,13 @@ class Mirror:
         """`new` promises that no earlier call can have made this run's copy."""
         cell, ongoing = self.cells[run.cell], not run.finished
         started = int(run.started * 1000)
+        if (last := self.known.get(run.id)) and last[1].split()[0] in OUTCOMES and last[1] != run.version:
+            self.client.delete_run(last[0])  # the run's file was deleted, and parameters cannot be changed
+            del self.known[run.id]
         mlflow_id, had = self.known.get(run.id) or (self._find_or_create(run, new), "")
         # The same point always has the same time, so MLflow drops it when a retry sends it again.
         points = run.points[self.sent.get(run.id, 0) :]
-        metrics = [Metric(name, value, started, step) for name, step, value in points]
+        metrics = [Metric(_metric_name(name), value, started, step) for name, step, value in points]
         # A parameter cannot be changed, so those that validation chooses wait for the outcome.
         settings = {
             name: value for name, value in run.settings(cell).items() if not (ongoing and name in cell.recipe.cheap)
@@ -128,6 +133,9 @@ class Mirror:
             self.client.set_terminated(mlflow_id)
             self.known[key] = mlflow_id, ""
             self.ledger.note(key, mlflow_id, "")
+        elif key not in self.checked and self.client.get_run(self.known[key][0]).info.lifecycle_stage != "active":
+            self.client.restore_run(self.known[key][0])  # someone deleted it in MLflow's pages
+        self.checked.add(key)
         return self.known[key][0]
 
     def drop_doubles(self) -> None:
@@ -156,6 +164,11 @@ class Mirror:
         except Exception:
             self.doubtful.add((tag, key))
             raise
+
+
+def _metric_name(name: str) -> str:
+    """A plug-in may call a loss anything, and MLflow would refuse its whole run."""
+    return re.sub(r"[^/\w\- ]|/(?=/|$)", "_", name)[:250]
 
 
 def _tags(cell: Cell) -> dict[str, object]:

@@ -89,9 +89,11 @@ def _references(group: Sequence[CellProgress], against: str) -> Iterator[CellPro
 
 def comparisons(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterator[dict[str, Any]]:
     for group in _groups(manifest, cells):
-        for first, second in itertools.permutations(group, 2):
+        for first, second in itertools.combinations(group, 2):
             if found := _difference(first, second):
-                yield vars(first.cell) | vars(found) | {"against": second.cell.method, "clear": found.clear}
+                back = Difference(-found.mean, -found.high, -found.low, found.seeds)
+                for one, other, gap in ((first, second, found), (second, first, back)):
+                    yield vars(one.cell) | vars(gap) | {"against": other.cell.method, "clear": gap.clear}
 
 
 def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:

@@ -81,5 +81,5 @@ class Site:
 
     @contextmanager
     def ray(self, data_bytes: int) -> Iterator[Link]:
-        with local_ray(self.capacity.workers * self.capacity.threads, data_bytes):
+        with local_ray(self.capacity.workers * self.capacity.threads, torch.cuda.device_count(), data_bytes):
             yield Link(home=str(Path.home()))

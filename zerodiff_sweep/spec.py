@@ -137,7 +137,7 @@ def _variants(written: dict[str, Any], given: Mapping[str, Any], folder: Path) -
             fixed=first | _settings("set", own) | last,
             space=space | _settings("space", own),
             vary={
-                name: list(dict.fromkeys(plain(schema, name, value) for value in _items(f"vary.{name}", values)))
+                name: list(dict.fromkeys(plain(schema, name, value) for value in _values(name, values)))
                 for name, values in vary.items()
                 if name not in last | _settings("set", own)
             },
@@ -176,9 +176,13 @@ def _settings(key: str, source: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def _values(name: str, values: Any) -> list[Any]:
+    return values if isinstance(values, list) and values else _items(f"vary.{name}", values)
+
+
 def _items(name: str, value: Any) -> list[str]:
     items = value if isinstance(value, list | dict) else ("" if value is None else str(value)).split(",")
-    texts = [",".join(map(str, item)) if isinstance(item, list) else str(item).strip() for item in items]
+    texts = [str(item).strip() for item in items]
     if not any(texts):
         raise InputError(f"{name} is empty")
     return list(dict.fromkeys(filter(None, texts)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from zerodiff_core.errors import InputError
-from zerodiff_sweep.ledger import Ledger, tracking_uri
+from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 
 HOST, PORT = "127.0.0.1", 5050  # macOS takes MLflow's usual 5000 for itself
 
@@ -39,7 +39,8 @@ def serve(folder: Path, port: int) -> None:
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(folder)]
     command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
-    os.chdir(folder)
+    if tracking_uri(folder) == embedded_uri(folder):  # another store's path may be relative
+        os.chdir(folder)
     os.execve(sys.executable, command, os.environ | quiet)
 
 

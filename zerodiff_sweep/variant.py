@@ -34,8 +34,7 @@ class Variant:
         for values in itertools.product(*self.vary.values()):
             chosen = dict(zip(self.vary, values, strict=True))
             varied = {labels.get(name, name): value for name, value in chosen.items()}
-            words = [value if isinstance(value, str) else f"{name} {shown(value)}" for name, value in varied.items()]
-            label = ", ".join([family] * (family not in varied) + words)
+            label = ", ".join([family] * (family not in varied) + words(varied))
             yield Row(label, family, varied, replace(self, fixed=self.fixed | chosen, vary={}))
 
 
@@ -44,6 +43,14 @@ class Row(NamedTuple):
     family: str
     varied: dict[str, Any]  # by each setting's label
     variant: Variant
+
+
+def words(varied: Mapping[str, Any]) -> list[str]:
+    """A word such as softmax speaks for itself, and a number does not."""
+    return [
+        (value or f"no {name}") if isinstance(value, str) else f"{name} {shown(value)}"
+        for name, value in varied.items()
+    ]
 
 
 def shown(value: Any) -> str:

@@ -99,6 +99,9 @@ class Workshop:
                 return send({"errno": error.errno})  # no fault of this run's: the sweep stops
             cause = f"{type(error).__name__}: {error}"
             cramped = isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in cause
+            if "CUDA error" in cause and not cramped:  # its every later call would fail, so this process must go
+                reporter.send(cause=cause, traceback=traceback.format_exc())
+                raise
             reporter.send(state="failed", cause=cause, traceback=traceback.format_exc(), out_of_memory=cramped)
 
     def cache(self) -> Cache:

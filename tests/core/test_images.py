@@ -67,10 +67,11 @@ def test_images_are_read_as_a_viewer_shows_them():
     for image, colour in (
         (Image.new("L", (4, 4), 90), 90),
         (Image.fromarray(np.full((4, 4), 90 * 257, np.uint16)), 90),
+        (Image.new("F", (4, 4), 0.2), 51),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), 255),
         (Image.new("LA", (4, 4), (0, 51)), 204),
     ):
-        assert pixels(encoded(image, "PNG"), 2).tolist() == [[[colour] * 3] * 2] * 2
+        assert pixels(encoded(image, "TIFF" if image.mode == "F" else "PNG"), 2).tolist() == [[[colour] * 3] * 2] * 2
 
 
 def test_a_zip_gives_the_same_data_and_all_bad_files_are_listed(folder, tmp_path, monkeypatch):
@@ -83,6 +84,12 @@ def test_a_zip_gives_the_same_data_and_all_bad_files_are_listed(folder, tmp_path
     assert data.hashes == whole.hashes and len(data.images.starts) > 3 and len(data.test_unseen) == 24
     assert all(data.images.read(row) == whole.images.read(row) for row in range(96))
 
+    (photos / "test").rename(photos / "seg_testing")
+    assert from_images(photos, table, tmp_path)[0].hashes == whole.hashes
+    (photos / "seg_testing").rename(photos / "colour 9")
+    with pytest.raises(InputError, match=r"(?s)colour 9 or colour 0.*in no folder for train or test"):
+        from_images(photos, table, tmp_path)
+    (photos / "colour 9").rename(photos / "test")
     (photos / "train/colour 5/2.png").write_bytes((photos / "train/colour 5/2.png").read_bytes()[:300])
     (photos / "train/colour 6/photo.heic").write_text("?")
     (photos / "train/colour 7").rename(photos / "train/color 7")
@@ -98,6 +105,9 @@ def test_an_xlsa17_folders_images_are_found_under_a_root(folder, tmp_path):
     files = toys.xlsa_files(data)
     files["res101.mat"] = {"labels": data.labels + 1, "image_files": np.array(theirs, object)}
     assert from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)[0].hashes == data.hashes
+    files["res101.mat"]["image_files"][0] = theirs[1].replace("their", "other")
+    with pytest.raises(InputError, match="for both"):
+        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)
     files["res101.mat"]["image_files"][:2] = "a/none.png", "0.png"
     with pytest.raises(InputError, match=r"no files that could be a/none.png\n.* 16 files that could be 0.png"):
         from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)

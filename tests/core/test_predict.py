@@ -63,6 +63,14 @@ def test_the_estimator_follows_scikit_learn(fitted):
     assert numbered.score(DATA.features[DATA.test_unseen], DATA.labels[DATA.test_unseen]) > 0.7
 
 
+def test_the_estimator_keeps_test_rows_out_and_answers_as_y_is_spelt():
+    table = pd.concat([FEATURES.assign(split="train"), TEST.assign(label=TRUTH, split="test")])
+    model = ZeroShotClassifier(CLASSES, method="closed_form", folds=1).fit(table, y := table["label"].str.upper())
+    assert model.model_.seen == toys.SEEN and model.metrics_["h"] > 60 and model.score(table, y) > 0.8
+    with pytest.raises(InputError, match="'f0' more than once"):
+        model.predict(TEST.rename(columns={"f1": "F0"}))
+
+
 def test_the_command_keeps_ids_matches_columns_and_writes_no_formula(fitted, predict, monkeypatch):
     monkeypatch.setattr(samples, "BLOCK", 100)
     table = pd.concat([TEST] * 8).iloc[:, ::-1].rename(columns=str.upper)
@@ -86,6 +94,9 @@ def test_a_fault_anywhere_leaves_the_last_predictions_and_other_files_alone(pred
         "row 1152, column 'f3': 'oops'" in (message := capsys.readouterr().err) and "lacks the column 'f7'" in message
     )
     assert pd.read_csv(tmp_path / "out.csv").equals(before)
+    for content in ("\nmine", "prediction,score,checked\n"):
+        (tmp_path / "mine.csv").write_text(content)
+        assert predict(TEST, f"--out={tmp_path}/mine.csv", status=2) and (tmp_path / "mine.csv").read_text() == content
     predict(TEST, f"--out={tmp_path}/in.csv", status=2)
     assert pd.read_csv(tmp_path / "in.csv").shape == TEST.shape
 

@@ -56,7 +56,9 @@ HABITS = st.fixed_dictionaries(
         "marks": st.sampled_from([",.", ";,", ";.", "\t.", "\t,", "|.", ",,"]),
         "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
         "newline": st.sampled_from(["\n", "\r\n", "\r"]),
-        "title": st.sampled_from(["", "My data\n", "Survey, 2024\n\n", "Title{pad}\n{pad}\n", "sep={sep}\n"]),
+        "title": st.sampled_from(
+            ["", "My data\n", "Survey, 2024\n\n", "Title{pad}\n{pad}\n", "{sep}Title\n", "sep={sep}\n"]
+        ),
         "gap": st.sampled_from(["", "\n", "{pad}\n", "  \n"]),
         "case": st.sampled_from([str, str.upper, str.title, " {} ".format]),
         "quoting": st.sampled_from([0, 1]),
@@ -152,6 +154,17 @@ def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
         (FEATURES.assign(split=["train", "test"] * 24), CLASSES, "test rows must include"),
         (FEATURES.to_csv(index=False) + "class 0,1,5,2,3\n", CLASSES, "row 50: it has 5 cells, and the header has 4"),
         (FEATURES.to_csv(index=False) + "class 0,1,5\n", CLASSES, "row 50, column 'f2': the cell is empty"),
+        (FEATURES, CLASSES.assign(name=range(1, 31)).to_csv(), "could both be the names"),
+        (FEATURES, "Animals, March 2024\n" + CLASSES[["name", "home"]].to_csv(index=False), "does not look like one"),
+        (FEATURES, CLASSES[["name", "home"]][::-1].to_csv(index=False, header=False), "does not look like one"),
+        (FEATURES, CLASSES.to_csv(index=False).replace(",forêt\nclass 26", ',"forêt\nclass 26'), "row 27: a quote"),
+        (
+            FEATURES.assign(id=["a"] * 40 + ["@"] * 8).to_csv(index=False).replace("@", '"', 1),
+            CLASSES,
+            "row 42: a quote",
+        ),
+        (FEATURES, CLASSES[["name"]].assign(kg=["950", "1.250"] * 15).to_csv(sep="\t", index=False), "thousands"),
+        (FEATURES.assign(X=np.arange(48) * 3), CLASSES, "column 'X': it numbers the rows"),
         (FEATURES.iloc[:0], CLASSES, "has no rows"),
         ("", "", "features.csv is empty\n.*classes.csv is empty"),
     ],
@@ -183,6 +196,15 @@ def test_it_points_out_what_the_attributes_cannot_teach(tmp_path):
     classes.iloc[27, 1:] = classes.iloc[3, 1:]
     notes = " ".join(imported(tmp_path, FEATURES, classes)[1])
     assert "apart: class 3, class 27." in notes and "the same 'fins'" in notes and "has the 'home' ice" in notes
+
+
+def test_labels_join_by_id_and_leave_the_split_alone(tmp_path):
+    table = FEATURES.assign(id=np.arange(48) * 7 % 48, split=["train", "test"] + ["train"] * 44 + ["test"] * 2)
+    whole, _ = imported(tmp_path, table, CLASSES)
+    table.drop(columns="label").set_index("id").rename_axis("sample").to_parquet(tmp_path / "x.parquet")
+    table[["id", "label"]].assign(comment="", more="").sort_values("id").to_csv(tmp_path / "y.csv", index=False)
+    data, _ = from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
+    assert data.hashes == whole.hashes and (len(data.test_seen), len(data.test_unseen)) == (1, 2)
 
 
 def test_numbers_as_names_survive_a_spreadsheet(tmp_path, clean):

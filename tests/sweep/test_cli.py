@@ -208,6 +208,12 @@ def test_a_saved_spec_is_the_same_study_with_its_plug_ins(tmp_path):
     assert load_spec(str(tmp_path / "limited_data.yaml"), {}) == spec
 
 
+def test_an_empty_list_is_a_value_to_vary_and_idle_settings_are_not_searched():
+    spec = parse_spec("study", {"methods": ["zerodiff++"], "vary": {"dfg.branches": [[], ["w"], ["w", "m"]]}}, {})
+    assert [row.label for row in spec.rows] == ["zerodiff++, no dfg.branches", "zerodiff++, w", "zerodiff++, w,m"]
+    assert list(toys.recipe({"generators": "dfg", "dfg.critics": "adv"}).cheap) == ["classifier.smoothing"]
+
+
 def test_the_interval():
     assert interval([1, 2, 3]) == "2.0 ±2.5"  # 4.303 · 1 / √3
     assert interval([7]) == "7.0"

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
+from unittest import mock
 from urllib.parse import unquote, urlsplit
 
 import mlflow.pyfunc
@@ -114,14 +116,14 @@ def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
 
 def test_a_plug_in_gets_a_row_and_editing_it_starts_a_revision_of_that_row_alone(moved, capsys):
     old_rows, before, file = moved.rows("results.csv"), moved.records(), moved.folder / "mine.py"
-    shutil.copy(toys.EXAMPLE, file)
+    file.write_text(Path(toys.EXAMPLE).read_text().replace('"kl":', '"KL(q||p)":'))
     own = {"method": "mine.py", "set": {"model.length": 60, "model.hidden": 32}}
     moved.spec |= {"methods": {"zerodiff": None, ODD_NAME: own}, "ratios": [1]}
     moved.run()
     first = [row for row in moved.rows("results.csv") if row not in old_rows]
     assert [row["method"] for row in first] == [f"'{ODD_NAME}"] * 2 and float(first[0]["h"]) > 35
     assert "&lt;b&gt;a_b &amp; 50%" in (moved.out / "report.html").read_text()
-    assert "model/kl" in moved.mlflow().get_run(first[0]["run_id"]).data.metrics
+    assert "model/KL_q__p_" in moved.mlflow().get_run(first[0]["run_id"]).data.metrics
     assert [row["against"] for row in moved.rows("comparisons.csv")] == [f"'{ODD_NAME}", "zerodiff"]
 
     file.write_text(file.read_text().replace("LeakyReLU(0.2)", "ReLU()"))
@@ -153,6 +155,21 @@ def test_a_dry_run_shows_what_is_done_and_writes_nothing(moved, capsys):
     assert re.search(r"100% +zerodiff +4/9 +2/2 +5 ", printed) and re.search(r"50% +zerodiff +0/9 +0/2 +11 ", printed)
     assert re.search(r"16 runs to do: about \d+ s", printed)
     assert contents(moved.out) == before and not (moved.folder / "cache").exists()
+
+
+def test_mlflow_follows_a_run_that_is_run_again_and_a_report_that_was_deleted_there(moved):
+    client = moved.mlflow()
+    client.delete_run(client.search_runs(["1"], "tags.phase = 'report'")[0].info.run_id)
+    loser = next(
+        name for name, run in moved.records("pruned", "complete").items() if run["seed"] is None and run["trial"] == 3
+    )
+    (moved.out / loser).unlink()
+    with mock.patch(
+        "zerodiff_sweep.planner.suggest", lambda *_: next(iter(moved.records().values()))["params"] | {"dfg.lr": 5e-4}
+    ):
+        assert "MLflow lacks" not in moved.run_here()
+    moved.assert_done(trials=4, seeds=2, cells=2)
+    assert len(client.search_runs(["1"], "tags.phase = 'report'")) == 1
 
 
 def test_status_and_report(moved, capsys):

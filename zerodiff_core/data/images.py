@@ -79,8 +79,10 @@ class ImageFiles:
 def shown(content: bytes) -> Image.Image:
     """Upright, in sRGB, and on white where it is transparent."""
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content), formats=FORMATS))
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode[0] in "IF":  # Pillow would clip these to 0..255
+        values = np.asarray(image)
+        white = 65535 if ";16" in image.mode else next((w for w in (1, 255, 65535) if values.max() <= w), values.max())
+        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     profile = image.info.get("icc_profile")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")

@@ -108,18 +108,20 @@ class Tuning:
 
     def _start(self, rows: Indices, augment: bool = False) -> Tensor:
         def read(row: int, draw: list[float]) -> Any:
-            image = pixels(self.album.read(row), self._frozen.size, ZOOM if augment else 1, draw[:2])
+            image = pixels(self.album.read(row), self.description["size"], ZOOM if augment else 1, draw[:2])
             return image[:, ::-1] if draw[2] < 0.5 else image
 
         draws = torch.rand(len(rows), 3) if augment else torch.full((len(rows), 3), 0.5)
-        extractor = self._frozen
         with ThreadPoolExecutor() as pool:
-            return extractor.start(list(pool.map(read, rows.tolist(), draws.tolist())))
+            images = list(pool.map(read, rows.tolist(), draws.tolist()))
+        if self.description["whole"]:
+            return torch.from_numpy(np.stack(images)).to(self.runtime.hardware.device)
+        return self._frozen.start(images)
 
     @cached_property
     def _cached(self) -> bool:
         """Fills the cache with activations, unless they would push each other out of it."""
-        if self._frozen.whole:
+        if self.description["whole"]:
             return False
         if len(self.labels) * self._start(np.arange(1)).nbytes > self.runtime.cache.limit_bytes / 2:
             return False

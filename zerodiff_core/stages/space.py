@@ -1,7 +1,6 @@
 """The spaces in which features and semantics are modelled. Each is fitted on training rows or seen classes alone."""
 
 import torch
-from scipy.fft import dct
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -9,6 +8,7 @@ from zerodiff_core.stages.settings import SemanticsSettings, SpaceSettings
 from zerodiff_core.tensors import Tensors
 
 SEMANTICS_NORM = 10
+BLOCK = 1 << 20  # values at a time, which stay in the processor's cache
 
 
 def class_means(x: Tensor, labels: Tensor) -> Tensor:
@@ -25,8 +25,10 @@ def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
         low, high = x.aminmax(dim=0)
         return {"power": power, "shift": low, "scale": torch.where(high > low, high - low, torch.inf)}
     shift = x.mean(0)
-    centred = x - shift
-    scale = centred.abs().max().clamp_min(torch.finfo(x.dtype).tiny)  # keeps squares within float32's range
+    centred = x - shift if power == 1 else x.sub_(shift)  # a power made a copy
+    scale = (
+        torch.stack(centred.aminmax()).abs().max().clamp_min(torch.finfo(x.dtype).tiny)
+    )  # keeps squares within float32's range
     return {
         "power": power,
         "shift": shift,
@@ -36,10 +38,14 @@ def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
 
 
 def _raised(x: Tensor, power: float) -> Tensor:
-    return x if power == 1 else x.abs().pow_(power).copysign_(x)
+    if power == 1:
+        return x
+    return x.pow(power) if x.numel() and x.min() >= 0 else x.abs().pow_(power).copysign_(x)
 
 
 def apply_space(space: Tensors, x: Tensor) -> Tensor:
+    if x.is_cpu and len(blocks := x.split(max(256, BLOCK // x.shape[1]))) > 1:
+        return torch.cat([apply_space(space, block) for block in blocks])
     x = (_raised(x, float(space["power"])) - space["shift"]).div_(space["scale"])
     if "axes" not in space:
         return x
@@ -51,15 +57,17 @@ def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor
     """Whiten by the shrunk within-class covariance Σ, then keep the principal directions of the class means M.
 
     Semantics are constant within a class, so they say nothing of other directions. Only Σ⁻¹Mᵀ is needed, which
-    costs one Cholesky factor of the smaller of the two Gram matrices.
+    costs one Cholesky factor of the smaller of the two Gram matrices. This overwrites x.
     """
     means = class_means(x, labels)
-    residual = x - means[labels]
+    for rows, classes in zip(x.split(256), labels.split(256), strict=True):
+        rows -= means[classes]
+    residual = x
     solved = means.T
     if (variance := residual.square().mean()) > 1e-12:
         residual *= ((1 - settings.shrinkage) / (settings.shrinkage * variance * len(x))).sqrt()
         wide = len(x) < x.shape[1]
-        gram = residual @ residual.T if wide else residual.T @ residual
+        gram = _lower_gram(residual if wide else residual.T)
         gram.diagonal().add_(1)
         factor = torch.linalg.cholesky(gram)
         if wide:
@@ -71,12 +79,22 @@ def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor
     return solved @ _mixed(directions[:, -count:] / spread[-count:].clamp_min(1e-30).sqrt()).to(x.dtype)
 
 
+def _lower_gram(x: Tensor) -> Tensor:
+    """x xᵀ, with little of what lies above the diagonal, since a Cholesky factor does not read that."""
+    gram = x.new_zeros(len(x), len(x))
+    for start in range(0, len(x), 256):
+        gram[start : start + 256, : start + 256] = x[start : start + 256] @ x[: start + 256].T
+    return gram
+
+
 def _mixed(axes: Tensor) -> Tensor:
     """A fixed rotation of principal axes.
 
     Adam moves every coordinate at the same speed, so on principal axes it fits the weak, noisy directions as fast as
     the strong ones. Rotated, it learns the strong ones first, and stopping early regularises.
     """
+    from scipy.fft import dct  # slow to import, and a stored model fits nothing
+
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # LAPACK's signs vary with the processor
     return axes @ torch.from_numpy(dct(torch.eye(axes.shape[1]).numpy(), norm="ortho")).to(axes).T
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Protocol
 
 import torch
@@ -121,7 +121,7 @@ def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:
     if device != "cuda" or not trainer.graphed:
         return trainer.step
     before = [tensor.detach().clone() for tensor in trainer.tensors()]
-    warm_up = torch.cuda.Stream()
+    warm_up = _side_stream()
     warm_up.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(warm_up):
         for _ in range(3):
@@ -139,3 +139,9 @@ def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:
         return dict(zip(losses, values.clone(), strict=True))
 
     return replay
+
+
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    """One for the process, since cuBLAS keeps a workspace for each stream."""
+    return torch.cuda.Stream()

@@ -21,6 +21,7 @@ ANSWERS = dict.fromkeys((*YES, "1"), 1.0) | dict.fromkeys((*NO, "0"), 0.0)
 MISSING = "", "?", "-", "n/a", "na", "nan", "null", "#n/a"
 TEXT_NAMES = "description", "descriptions", "text", "caption", "definition"
 VECTOR = 32  # this many columns of numbers on one scale are a vector, and are not rescaled one by one
+FEW = 5
 ALIKE = 0.999  # the cosine of two classes that cannot be told apart
 
 
@@ -34,7 +35,9 @@ def infer_attributes(table: ClassTable, text_model: str = TEXT_MODEL) -> list[At
             found: Attribute = {"kind": "text", "model": text_model}
         elif _most([cell in ANSWERS for cell in keys]) and any(cell in YES or cell in NO for cell in keys):
             found = {"kind": "yes/no"}
-        elif _most([bool(re.match(r"[-+−$€£]?\s?[.,]?[0-9]", cell)) for cell in keys]):  # "5 kg" is no category
+        elif _most([bool(re.match(r"[-+−$€£]?\s?[.,]?[0-9]", cell)) for cell in keys]) and (
+            len(set(keys)) > FEW or any(map(NUMBER.fullmatch, keys)) or keys[0].endswith("%")
+        ):  # "5 kg" is a faulty number, but "4WD" among a few values is a category
             found = {"kind": "number"}
         else:
             found = {"kind": "category", "values": sorted(set(keys))}
@@ -80,7 +83,7 @@ def describe(attributes: Sequence[Attribute]) -> str:
     for each in attributes:
         how = {"number": "numbers, scaled to 0..1" if each.get("range") else "numbers, as they are"}
         kinds.setdefault(how.get(each["kind"]) or each["kind"], []).append(each["name"])
-    return "; ".join(f"{_some(names)} as {kind}" for kind, names in kinds.items())
+    return "; ".join(f"{some(names)} as {kind}" for kind, names in kinds.items())
 
 
 def look_alikes(names: Sequence[str], semantics: Floats) -> list[str]:
@@ -91,7 +94,7 @@ def look_alikes(names: Sequence[str], semantics: Floats) -> list[str]:
     groups = (
         [names[i] for i in np.flatnonzero(first == at).tolist()] for at, n in Counter(first.tolist()).items() if n > 1
     )
-    return [f"The attributes cannot tell these classes apart: {_some(group, 10)}." for group in groups]
+    return [f"The attributes cannot tell these classes apart: {some(group, 10)}." for group in groups]
 
 
 def unlearnable(table: ClassTable, attributes: Sequence[Attribute], seen: Sequence[int]) -> list[str]:
@@ -104,7 +107,7 @@ def unlearnable(table: ClassTable, attributes: Sequence[Attribute], seen: Sequen
         if len(known) == 1 and len(set(cells)) > 1:
             notes.append(f"All seen classes have the same '{each['name']}', so it cannot be learnt.")
         elif each["kind"] == "category" and (new := sorted(set(cells) - known)):
-            notes.append(f"No seen class has the '{each['name']}' {_some(new)}, so that cannot be learnt.")
+            notes.append(f"No seen class has the '{each['name']}' {some(new)}, so that cannot be learnt.")
     return notes
 
 
@@ -119,7 +122,7 @@ def _encoded(table: ClassTable, attribute: Attribute, cells: list[str], decimal:
             table.fault(at, name, f"'{cells[at][:40]}' is not {wanted}, which this column is read as")
         elif kind == "category" and cell not in attribute["values"]:
             table.fault(
-                at, name, f"'{cells[at][:40]}' is new to the model, which knows {_some(attribute['values'], 10)}"
+                at, name, f"'{cells[at][:40]}' is new to the model, which knows {some(attribute['values'], 10)}"
             )
     if kind in ("category", "text"):
         return np.array(keys)[:, None] == np.array(attribute.get("values", []), str)
@@ -145,5 +148,5 @@ def _most(flags: list[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
 
 
-def _some(names: Sequence[str], count: int = 4) -> str:
+def some(names: Sequence[str], count: int = 4) -> str:
     return ", ".join(names[:count]) + f" and {len(names) - count:,} more" * (len(names) > count)

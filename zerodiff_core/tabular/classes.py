@@ -22,6 +22,8 @@ class ClassTable:
             if Path(source).is_file():
                 within(source, "bytes in a table of classes", Path(source).stat().st_size)
             self.sheet = sheet = Sheet(Path(source))
+        elif not hasattr(source, "columns"):
+            raise InputError("the classes must be a file, or a data frame with their names in its first column")
         else:
             unnamed = source.index.name is None and source.index.dtype.kind == "i"
             frame = (source if unnamed else source.reset_index()).astype(object)
@@ -42,6 +44,10 @@ class ClassTable:
             second = [cells[used[1]] for _, cells in rows]
             if len(set(second)) == len(second) and not any(map(_is_number, second)):  # row numbers, and then names
                 used.pop(0)
+            elif len(set(second)) == len(second) and all(map(_whole, second)):
+                raise InputError(
+                    f"{sheet.path}: its first two columns could both be the names. Name the first, or remove it"
+                )
         if len(used) < 2 or not rows:
             raise InputError(f"{sheet.path} needs a header, and for each class a name and what describes it")
         first, *others = used
@@ -52,6 +58,11 @@ class ClassTable:
         for i in (i for i in others if not sheet.header[i]):
             self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
         self.index = Names(self.names)
+        again = any(key(name) in map(key, cells) and not _is_number(name) for name, cells in self.columns.items())
+        if again or {"name", "class", "label"} & self.index.keys.keys():
+            self.faults.append(
+                f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
+            )
         for at, name in enumerate(self.names):
             if not name:
                 self.fault(at, sheet.header[first], "the class has no name")

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from zerodiff_core.data.dataset import Dataset, Floats, Indices
 from zerodiff_core.errors import refuse
-from zerodiff_core.tabular.attributes import TEXT_MODEL, describe, encode, infer_attributes, look_alikes, unlearnable
+from zerodiff_core.tabular.attributes import (
+    TEXT_MODEL,
+    describe,
+    encode,
+    infer_attributes,
+    look_alikes,
+    some,
+    unlearnable,
+)
 from zerodiff_core.tabular.classes import ClassTable
 from zerodiff_core.tabular.sheet import key
 
@@ -46,6 +54,7 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
         refuse([f"{table.sheet.path} describes all seen classes alike"])
     prints = rows.fingerprints or [hashlib.sha1(row.tobytes()).digest() for row in rows.features + np.float32(0)]
     order = np.lexsort((np.array(prints), test, labels))
+    twice = np.isin(np.array(prints)[test], np.array(prints)[~test]).sum()
     labels, test = labels[order], test[order]
     known = np.isin(labels, seen)
     data = Dataset(
@@ -63,7 +72,8 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
         sampleless=tuple(np.setdiff1d(np.arange(len(semantics)), labels).tolist()),
     )
     unseen = [table.names[c] for c in data.unseen]
-    notes = [f"Read {describe(attributes)}.", f"Unseen: {', '.join(unseen[:20])}{', ...' * (len(unseen) > 20)}"]
+    notes = [f"Read {describe(attributes)}.", f"Unseen: {some(unseen, 20)}."]
+    notes += [f"{twice:,} test rows are copies of training rows, which flatters the test scores."] * int(twice > 0)
     return data, order, notes + look_alikes(table.names, semantics) + unlearnable(table, attributes, seen.tolist())
 
 
@@ -111,7 +121,8 @@ def _suspects(rows: Rows, labels: Indices) -> list[str]:
     x, faults, classes = rows.features, [], len(np.unique(labels))
     for i in np.flatnonzero((x[:1000] % 1 == 0).all(0)).tolist() if rows.columns and len(x) >= 2 * classes >= 8 else ():
         name, values = rows.columns[i], np.unique(x[:, i])
-        numbering = np.ptp(values) == len(x) - 1 or re.search(r"(\b|_)(id|index|number|nr)$", key(name))
+        rising = np.ptp(values) == len(x) - 1 or (np.diff(x[:, i]) > 0).all()
+        numbering = rising or re.search(r"(\b|_)(id|index|number|nr)$", key(name))
         if len(values) == len(x) and numbering:
             faults.append(f"{rows.source}, column '{name}': it numbers the rows. Remove it, or call it id")
         elif len(values) == classes == np.unique(np.stack([x[:, i], labels]), axis=1).shape[1]:

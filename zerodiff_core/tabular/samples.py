@@ -17,7 +17,7 @@ from zerodiff_core.data.dataset import Floats
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.files import undamaged
 from zerodiff_core.limits import within
-from zerodiff_core.tabular.sheet import Sheet, as_text, key, number
+from zerodiff_core.tabular.sheet import Sheet, as_text, key, number, refuse_repeats
 
 ROLES = "id", "label", "split"
 ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
@@ -36,12 +36,17 @@ class Samples:
 
     named = True
 
-    def __init__(self, path: Path, header: Sequence[str]) -> None:
+    def __init__(self, path: Path, header: Sequence[str], index: Sequence[str] = ()) -> None:
+        """A column that names the rows, as those in `index` do, is the id if there is no other."""
         within(path, "columns", len(header))
+        refuse_repeats(path, header)
         keys = list(map(key, header))
         self.path, self.header = path, list(header)
         self.roles = {role: keys.index(role) for role in ROLES if role in keys}
-        self.features = [i for i, name in enumerate(keys) if name not in (*ROLES, *ROW_NAMES)]
+        indexes = [i for i, name in enumerate(keys) if name in (*ROW_NAMES, *map(key, index))]
+        self.features = [i for i, name in enumerate(keys) if name not in ROLES and i not in indexes]
+        if "id" not in self.roles and indexes and (keys[indexes[0]] or not indexes[0]):
+            self.roles["id"] = indexes[0]
         self._faults: list[str] = []
         self._counts: Counter[str] = Counter()
 
@@ -157,7 +162,9 @@ class _Text(Samples):
             block = self._from_arrow([arrays[i] for i in columns], {r: arrays[i] for r, i in self.roles.items()})
             strays = any(pc.any(pc.not_equal(arrays[i], "")).as_py() for i in self._nameless)
             quoted = any(pc.any(pc.starts_with(text, '"')).as_py() for text in block.text.values())
-            if strays or quoted or not (columns and np.isfinite(block.x).all()):
+            texts = (array for array in arrays if array.type == pa.string())
+            broken = any(pc.any(pc.match_substring_regex(text, "[\r\n]")).as_py() for text in texts)
+            if strays or quoted or broken or not (columns and np.isfinite(block.x).all()):
                 raise pa.ArrowInvalid
             yield block
 
@@ -166,7 +173,7 @@ class _Text(Samples):
         return [i for i, name in enumerate(self.header) if i and not name]
 
     def _numbers(self, row: int, cells: list[str], columns: Sequence[int], decimal: str) -> list[float]:
-        if any(cells[len(self.header) :]) or not any(cells[len(self.header) // 2 :]):
+        if any(cells[len(self.header) :]):
             self.fault(row, "", f"it has {sum(map(bool, cells))} cells, and the header has {len(self.header)}")
             return [0] * len(columns)
         cells = cells + [""] * (len(self.header) - len(cells))
@@ -191,22 +198,24 @@ class _Parquet(Samples):
             if first is None:
                 raise InputError(f"{path} has no rows")
             # A column of vectors counts as a column for each place in them.
-            lists = (name for name in first.column_names if pa.types.is_nested(first[name].type))
-            self.widths = {name: len(first[name][0]) for name in lists}
-            spread = self._spread(first)
-        super().__init__(path, list(spread))
-        self.types = [array.type for array in spread.values()]
+            self.places: list[tuple[int, int | None, int]] = []  # the file's column, the place, and the vector's width
+            header, self.types = [], []
+            for at, (name, array) in enumerate(zip(first.column_names, first.columns, strict=True)):
+                width = len(array[0]) if hasattr(array.type, "value_field") and array[0].is_valid else 0
+                self.places += [(at, i, width) for i in range(width)] or [(at, None, 0)]
+                header += [f"{name}_{i}" for i in range(width)] or [name]
+                self.types += [array.type.value_type] * width if width else [array.type]
+            index = (self.file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        super().__init__(path, header, [name for name in index if isinstance(name, str)])
 
-    def _spread(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        arrays = {}
-        for name, array in zip(batch.column_names, batch.columns, strict=True):
-            if name not in self.widths:
-                arrays[name] = array
-                continue
-            if array.null_count or pc.any(pc.not_equal(pc.list_value_length(array), self.widths[name])).as_py():
-                raise InputError(f"{self.path}, column '{name}': not all its rows have {self.widths[name]} values")
-            arrays |= {f"{name}_{i}": pc.list_element(array, i) for i in range(self.widths[name])}
-        return arrays
+    def _spread(self, batch: pa.RecordBatch, columns: Sequence[int]) -> dict[int, pa.Array]:
+        arrays, places = batch.columns, {i: self.places[i] for i in columns}
+        for at, width in {at: width for at, _, width in places.values() if width}.items():
+            if arrays[at].null_count or pc.any(pc.not_equal(pc.list_value_length(arrays[at]), width)).as_py():
+                raise InputError(f"{self.path}, column '{batch.column_names[at]}': not all rows have {width} values")
+        return {
+            i: pc.list_element(arrays[at], place) if width else arrays[at] for i, (at, place, width) in places.items()
+        }
 
     def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
@@ -214,7 +223,7 @@ class _Parquet(Samples):
         refuse([f"{self.path}, column '{self.header[i]}': it holds {self.types[i]}, and not numbers" for i in others])
         with undamaged(self.path):
             for batch in self.file.iter_batches(max(2 * BLOCK // len(self.header), 256)):
-                arrays = list(self._spread(batch).values())
+                arrays = self._spread(batch, [*columns, *self.roles.values()])
                 values = [a.cast(pa.float64(), safe=False) if a.null_count else a for a in (arrays[i] for i in columns)]
                 yield self._from_arrow(values, {role: arrays[i] for role, i in self.roles.items()})
 
@@ -258,5 +267,5 @@ def load_array(path: Path) -> Any:
 
 
 def texts(values: Any) -> pa.Array:
-    cells = values.astype(str) if values.dtype.kind == "S" else values
+    cells = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
     return pa.array(map(as_text, cells.tolist()), pa.string())

@@ -60,16 +60,15 @@ class Sheet:
             raise InputError(f"{path} is empty")
         counts = [sum(map(bool, row)) for _, row in first]
         # A title has fewer cells than the table. The header may lack the name of the first column.
-        at = next(i for i, count in enumerate(counts) if 2 * count > max(counts) or (count and not first[i][1][0]))
+        at = next(i for i, count in enumerate(counts) if 2 * count > max(counts) or _lacks_one(first[i][1], counts))
         self.header_row, self.header = first[at]
         self.first = [row for _, row in first[at + 1 :]]
         within(path, "columns", len(self.header))
-        repeated = [name for name, count in Counter(map(key, filter(None, self.header))).items() if count > 1]
-        refuse([f"{self.place(self.header_row)}: the header has '{name}' more than once" for name in repeated])
+        refuse_repeats(self.place(self.header_row), self.header)
 
     def rows(self) -> Iterator[Row]:
         """Below the header, without the empty ones."""
-        return (row for row in self._filled(self.delimiter) if row[0] > self.header_row)
+        return (row for row in self._filled(self.delimiter, strict=True) if row[0] > self.header_row)
 
     def place(self, row: int, column: str | None = None) -> str:
         return f"{self.path}, row {row}" + ("" if column is None else f", column '{column}'")
@@ -83,11 +82,14 @@ class Sheet:
 
     def decimal(self, cells: Iterable[str]) -> str:
         """The decimal mark of these cells."""
+        cells = list(cells)
         usual = "," if self.delimiter == ";" else "."
         marked = [cell for cell in cells if NUMBER.fullmatch(cell) and ("," in cell or "." in cell)]
         if sure := ["," if "," in cell else "." for cell in marked if not GROUPED.fullmatch(cell)]:
             return Counter(sure).most_common(1)[0][0]
-        if odd := [cell for cell in marked if usual not in cell]:
+        # Tabs say nothing of the language, and "950" beside "1.250" is how German groups thousands.
+        unsure = self.delimiter in ("\t", "|") and any(cell.isdecimal() for cell in cells)
+        if odd := [cell for cell in marked if unsure or usual not in cell]:
             raise InputError(f"{self.path}: the mark in {odd[0]} could part thousands or decimals: save no thousands")
         return usual
 
@@ -96,19 +98,31 @@ class Sheet:
         widths = Counter(len(row) for _, row in itertools.islice(self._filled(delimiter), LOOK) if len(row) > 1)
         return max(widths.values(), default=0)
 
-    def _filled(self, delimiter: str) -> Iterator[Row]:
-        rows = self._parsed(delimiter) if self.cells is None else self.cells
+    def _filled(self, delimiter: str, strict: bool = False) -> Iterator[Row]:
+        rows = self._parsed(delimiter, strict) if self.cells is None else self.cells
         return ((index, row) for index, row in enumerate(rows, start=1) if any(row))
 
-    def _parsed(self, delimiter: str) -> Iterator[list[str]]:
+    def _parsed(self, delimiter: str, strict: bool) -> Iterator[list[str]]:
+        """Unless it is strict, a stray quote swallows the rows after it."""
+        done = 0
         try:
             with self.path.open(encoding=self.encoding, newline="") as file:
-                for row in csv.reader(file, delimiter=delimiter, skipinitialspace=True):
+                for row in csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=strict):
+                    done += 1
                     yield [cell.strip() for cell in row]
         except UnicodeError:
             raise InputError(f"{self.path} is not text in UTF-8: save it as 'CSV UTF-8', or as XLSX") from None
         except csv.Error as error:
-            raise InputError(f"{self.path} is not a readable table ({error}): is a quote left open?") from None
+            raise InputError(f"{self.place(done + 1)}: a quote is left open, or text follows it ({error})") from None
+
+
+def refuse_repeats(where: object, header: Iterable[str]) -> None:
+    repeated = [name for name, count in Counter(filter(None, map(key, header))).items() if count > 1]
+    refuse([f"{where}: the header has '{name}' more than once" for name in repeated])
+
+
+def _lacks_one(row: list[str], counts: list[int]) -> bool:
+    return not row[0] and sum(map(bool, row)) == max(counts) - 1
 
 
 def _workbook(path: Path) -> list[list[object]]:

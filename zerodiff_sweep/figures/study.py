@@ -9,7 +9,7 @@ import numpy as np
 from zerodiff_sweep.figures import COLOURS, MARKERS, Picture, pages, panels, short
 from zerodiff_sweep.progress import CellProgress
 from zerodiff_sweep.results import mean_and_margin
-from zerodiff_sweep.variant import shown
+from zerodiff_sweep.variant import words
 
 MEASURES = {"t1": "T1 (%)", "h": "H (%)", "h_no_penalty": "H with no penalty (%)"}
 CAPTION = "Means over seeds, with 95% intervals."
@@ -40,8 +40,7 @@ def _is_number(value: Any) -> bool:
 
 def _lines(cells: Sequence[CellProgress], axis: str) -> dict[str, Lines]:
     def others(progress: CellProgress) -> list[str]:
-        varied = progress.cell.varied.items()
-        return [value if isinstance(value, str) else f"{name} {shown(value)}" for name, value in varied if name != axis]
+        return words({name: value for name, value in progress.cell.varied.items() if name != axis})
 
     cells = [each for each in cells if axis == RATIO or axis in each.cell.varied]
     crowded = len({(each.cell.family, *others(each)) for each in cells}) > MOST_LINES

@@ -87,11 +87,12 @@ class Bucket:
     def _call(self, operation: str, expected: tuple[str, ...] = (), /, **arguments: Any) -> Any:
         """The answer, or None after an `expected` error."""
         from botocore.exceptions import BotoCoreError, ClientError
+        from urllib3.exceptions import HTTPError  # botocore lets some through while a body is read
 
         try:
             answer = getattr(_client(), operation)(Bucket=self.name, **arguments)
             return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
-        except (BotoCoreError, ClientError, ValueError) as error:  # the last is for a malformed endpoint
+        except (BotoCoreError, ClientError, HTTPError, ValueError) as error:  # the last is for a malformed endpoint
             if isinstance(error, ClientError) and error.response["Error"].get("Code") in expected:
                 return None
             raise S3Error(f"{self}: {error}") from None
@@ -117,4 +118,6 @@ def _client() -> Any:
 
     # By default a call to a server that is down blocks for minutes. The outbox does the long retrying.
     config = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 2})
+    # We send an MD5. Over HTTPS the default checksum would go as a trailer, which some servers refuse.
+    config = config.merge(Config(request_checksum_calculation="when_required"))
     return boto3.Session().client("s3", config=config)

@@ -48,7 +48,8 @@ class Cluster(Site):
 
     def call(self, function: Callable[[], T]) -> T:
         wanted = self.capacity.resources(self.capacity.sharers)
-        task = ray.remote(_answer).options(num_cpus=wanted["CPU"], num_gpus=wanted["GPU"]).remote(function)
+        # Its process ends with it, or it would stay bound to this card when it is given another.
+        task = ray.remote(num_cpus=wanted["CPU"], num_gpus=wanted["GPU"], max_calls=1)(_answer).remote(function)
         try:
             if not ray.wait([task], timeout=20)[0]:
                 console.print("Waiting for a worker. A new node takes some minutes to start.")

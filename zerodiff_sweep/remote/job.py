@@ -87,6 +87,10 @@ def submit(cluster: Path, spec: Spec, record: Record, dry_run: bool) -> Job:
     """The head gets this copy of the program, so the cluster needs no update when the code changes."""
     assert record.bucket and record.replica
     record.check_folder()
+    for row in spec.rows:
+        for setting in ("extractor.backbone", "extractor.sc_backbone"):
+            if (name := row.variant.fixed.get(setting)) and Path(name).is_dir() and not Path(name).is_absolute():
+                raise InputError(f"{name} is not sent to the cluster: give a hub name, or a full path on every node")
     if not dry_run:
         # A job takes the lease only when it has a worker, which can be minutes after its start.
         if "job" in record.remote and replace(Job.of(record), cluster=str(cluster)).state() in UNDER_WAY:
