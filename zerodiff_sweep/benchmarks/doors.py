@@ -34,7 +34,7 @@ from zerodiff_sweep.shipped import STUDIES
 from zerodiff_sweep.site import Capacity
 
 ZERODIFF = "-m", "zerodiff_sweep"
-MOST_VALUES = 3e8  # in a generated CSV or MATLAB file
+MOST_VALUES = 1e8  # in a generated CSV or MATLAB file
 READERS: dict[str, Any] = {
     "csv": ("Arrow reads it", pyarrow.csv.read_csv),
     "parquet": ("Arrow reads it", pyarrow.parquet.read_table),

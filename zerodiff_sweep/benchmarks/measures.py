@@ -78,7 +78,7 @@ def against_products(feature: str, size: str, work: Callable[[], object], repeat
     """Its yardstick is the time that its matrix products would take at the rate of a large one."""
     with (counter := _Counter()):
         cost = once(work)
-    cost = timed(work) if cost.seconds < 3 * LONG_SECONDS else cost  # counting slows small operations
+    cost = timed(work) if cost.seconds < 30 else cost  # counting slows small operations
     seconds = counter.operations / _matrix_rate()
     return Figure(feature, "Python", size, Cost(cost.seconds / repeats, cost.peak_mb), "products", seconds / repeats)
 

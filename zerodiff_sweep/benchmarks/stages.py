@@ -66,14 +66,15 @@ def stages(size: str, folder: Path) -> Iterator[Figure]:
 
 def trials(size: str, folder: Path) -> Iterator[Figure]:
     data, recipe = generated(size), Recipe.of("zerodiff", "fast", "", {}, {})
-    runs = [("validation fold", 1.0, 1), ("trial at 10%", 0.1, 4), ("trial", 1.0, 4)]
-    for feature, ratio, count in runs[: 1 if "x10" in size else None]:
 
-        def trial(ratio: float = ratio, count: int = count) -> None:
-            runtime = Runtime(CPU, Cache(folder), salt=uuid.uuid4().hex)
-            list(validate(data, class_folds(data, ratio, count), recipe, runtime))
+    def trial(ratio: float, folds: int) -> None:
+        runtime = Runtime(CPU, Cache(folder), salt=uuid.uuid4().hex)
+        list(validate(data, class_folds(data, ratio, folds), recipe, runtime))
 
-        yield against_products(feature, size, trial)
+    yield (fold := against_products("validation fold", size, partial(trial, 1, 1)))
+    if "x10" not in size:
+        yield against_products("validation fold at 10%", size, partial(trial, 0.1, 1))
+        yield fold._replace(feature="trial", cost=once(partial(trial, 1, 4)), seconds=4 * fold.seconds)
 
 
 def tuning(side: int, _: Path) -> Iterator[Figure]:

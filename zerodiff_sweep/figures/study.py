@@ -64,7 +64,7 @@ def _line_figure(rows: Sequence[tuple[str, str, Lines]], measures: Sequence[str]
         for measure, axes in zip(measures, row, strict=True):
             for place, (name, line) in enumerate(lines.items()):
                 at, style = sorted(line), names.index(name)
-                nudge = 0.2 * (place - (len(lines) - 1) / 2) / len(lines)
+                nudge = 0.008 * (len(xs) - 1) * (place - (len(lines) - 1) / 2)  # so that intervals stand apart
                 means, margins = _estimates([line[x] for x in at], measure)
                 colour, marker = COLOURS[style % len(COLOURS)], MARKERS[style % len(MARKERS)]
                 places = np.searchsorted(xs, at) + nudge
