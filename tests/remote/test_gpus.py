@@ -54,7 +54,7 @@ import functools, json, os, sys, time
 from zerodiff_sweep.local_ray import local_ray
 
 os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 2}'
-with local_ray(4, 0):
+with local_ray(4, 0, 0):
     import ray, torch
     from zerodiff_sweep import cli, driver, worker
 
