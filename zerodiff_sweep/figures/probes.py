@@ -41,10 +41,12 @@ def _tsne(found: Found) -> Iterator[Picture]:
                     for c, name in enumerate(seed["names"]):
                         colour, size = COLOURS[c], 4 if len(synthetic["points"]) > len(seed["names"]) else 10
                         axes.plot(
-                            *_of_class(real, c), "o", ms=3, mfc="none", mew=0.5, color=colour, label=short(name, 28)
+                            *_of_class(real, c), "o", ms=3, mfc="none", mew=0.5, color=colour, label=short(name, 22)
                         )
                         axes.plot(*_of_class(synthetic, c), "*", ms=size, mec="white", mew=0.15, color=colour, zorder=3)
-                    axes.set_title(f"{short(cell.method, 20)}, {cell.percent}")
+                    axes.set(title=f"{short(cell.method, 20)}, {cell.percent}", xticks=[], yticks=[])
+                    axes.axis("on")
+                    axes.spines[:].set(visible=True, color="0.8")
             handles = grid[0, 0].get_legend_handles_labels()
             figure.legend(*handles, loc="outside lower center", ncols=min(5, 2 * width), markerscale=2)
             yield Picture(f"tsne-{dataset}{suffix}", caption.format(dataset), figure)
