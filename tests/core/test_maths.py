@@ -21,7 +21,7 @@ from zerodiff_core.stages.classifier import classify, fit_classifier
 from zerodiff_core.stages.evidence import Evidence
 from zerodiff_core.stages.head import contrastive_loss
 from zerodiff_core.stages.settings import SpaceSettings
-from zerodiff_core.stages.space import apply_space, class_means, fit_space
+from zerodiff_core.stages.space import _eigen, apply_space, class_means, fit_space
 
 T = torch.arange(4)
 
@@ -195,3 +195,12 @@ def test_a_gap_from_one_seed_or_one_class_is_not_clear(axis):
     lucky = base + 30 * np.expand_dims(np.arange(6) == 0, axis)
     found = difference(seeds_of(lucky), seeds_of(base))
     assert found.mean == pytest.approx(5) and not found.clear
+
+
+def test_many_classes_get_the_same_directions_from_the_smaller_problem():
+    torch.manual_seed(0)
+    means = torch.randn(40, 5)
+    solved = torch.arange(1, 6)[:, None] * means.T
+    spread, directions = _eigen(means, solved)
+    assert directions.shape == (40, 5)
+    torch.testing.assert_close((directions * spread @ directions.T).float(), means @ solved, atol=1e-4, rtol=1e-4)

@@ -74,9 +74,18 @@ def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor
             solved = solved - residual.T @ torch.cholesky_solve(residual @ solved, factor)
         else:
             solved = torch.cholesky_solve(solved, factor)
-    spread, directions = torch.linalg.eigh((means @ solved).double())
+    spread, directions = _eigen(means, solved)
     count = max(1, min(settings.components, int((spread > 1e-5 * spread[-1]).sum())))
     return solved @ _mixed(directions[:, -count:] / spread[-count:].clamp_min(1e-30).sqrt()).to(x.dtype)
+
+
+def _eigen(means: Tensor, solved: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the symmetric `means @ solved`. With many more classes than columns, the span of `means` holds it all."""
+    if len(means) <= 2 * means.shape[1]:
+        return tuple(torch.linalg.eigh((means @ solved).double()))
+    span, upper = torch.linalg.qr(means.double())
+    spread, directions = torch.linalg.eigh(upper @ (solved.double() @ span))
+    return spread, span @ directions
 
 
 def _lower_gram(x: Tensor) -> Tensor:

@@ -154,7 +154,7 @@ class _Text(Samples):
                 block_size=max(2 * BLOCK, 2000 * len(names)),
                 encoding=self.sheet.encoding.removesuffix("-sig"),
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter),
             pyarrow.csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal),
         )
         for batch in reader:
@@ -222,7 +222,7 @@ class _Parquet(Samples):
         others = [i for i in columns if not any(test(self.types[i]) for test in numeric)]
         refuse([f"{self.path}, column '{self.header[i]}': it holds {self.types[i]}, and not numbers" for i in others])
         with undamaged(self.path):
-            for batch in self.file.iter_batches(max(2 * BLOCK // len(self.header), 256)):
+            for batch in self.file.iter_batches(max(BLOCK // len(self.header), 256), use_threads=False):
                 arrays = self._spread(batch, [*columns, *self.roles.values()])
                 values = [a.cast(pa.float64(), safe=False) if a.null_count else a for a in (arrays[i] for i in columns)]
                 yield self._from_arrow(values, {role: arrays[i] for role, i in self.roles.items()})

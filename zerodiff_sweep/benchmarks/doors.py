@@ -73,7 +73,7 @@ def files(size: str, folder: Path) -> Iterator[Figure]:
 def sweep(trials: int, folder: Path) -> Iterator[Figure]:
     """On a real sweep of ten trials, which is then filled up with copies of them."""
     record, size = Record(folder / "out"), f"{trials:,} trials"
-    words: tuple[Any, ...] = *ZERODIFF, "sweep", "limited_data", "--methods", "closed_form", "--ratios", 1, "--seeds", 3
+    words: tuple[Any, ...] = *ZERODIFF, "sweep", "limited_data", "--methods=closed_form", "--ratios=1", "--trials=10"
     words += "--out", record.folder, "--cache", folder / "cache"
     plan, first = command(*words, "--dry-run"), command(*words)
     manifest = record.manifest()
