@@ -74,21 +74,27 @@ def test_twenty_kills_at_random_moments(make_sweep):
     sweep = make_sweep({"dfg.length": 100}, ratios=[1, 0.3], trials=3, workers=2)
     seen = {}
 
-    def busy_workers():
+    def keep_going():
         """The budget grows whenever it is met, so that kills fall in searches and confirmations alike."""
         if sweep.started[-1].poll() is not None:
             sweep.finish()
             sweep.spec["trials"] += 3
             sweep.start()
-        return sweep.busy_workers()
 
+    def busy_workers():
+        return keep_going() or sweep.busy_workers()
+
+    # A driver gives up on a run that is killed four times, so each loses three workers at most.
+    victims = ["worker", "worker", "worker", "driver", "starting driver"] * 4
     sweep.start()
-    for victim in rng.sample(["driver"] * 5 + ["starting driver"] * 3 + ["worker"] * 12, 20):
+    for count, victim in enumerate(victims):
+        if count % 5 in (0, 3):  # however slow the machine, there are new results to lose
+            wait_for(lambda known=len(seen): keep_going() or len(sweep.finished()) > known)
         if victim == "starting driver":
-            time.sleep(rng.uniform(0, 5))
+            time.sleep(rng.uniform(0, 4))
         else:
             wait_for(busy_workers)
-            time.sleep(rng.uniform(0, 1))
+            time.sleep(rng.uniform(0, 0.5))
         if victim == "worker":
             with suppress(psutil.NoSuchProcess):
                 rng.choice(wait_for(busy_workers)).kill()
@@ -97,7 +103,7 @@ def test_twenty_kills_at_random_moments(make_sweep):
             sweep.start()
         assert seen.items() <= (seen := sweep.finished()).items()
     sweep.finish()
-    assert seen and seen.items() <= sweep.finished().items()
+    assert len(seen) >= 8 and seen.items() <= sweep.finished().items()
     sweep.assert_done(trials=sweep.spec["trials"], seeds=2, cells=2)
 
 
