@@ -81,14 +81,15 @@ def parse_spec(name: str, written: Any, given: Mapping[str, Any], folder: Path =
         listed := [Path(m).stem if m.endswith(".py") else m for m in _listed(written, given)]
     ):
         raise unknown("method to compare against", against, listed)
+    variants = _variants(written, given, folder)
     spec = Spec(
         name,
         str(merged.get("title", name)),
         _items("data", [data] if isinstance(data, str) else data),
-        _variants(written, given, folder),
+        variants,
         list(dict.fromkeys(map(parse_ratio, _items("ratios", merged["ratios"])))),
         build(Options, {key: value for key, value in merged.items() if key in leaves(Options)}),
-        {key: str(label) for key, label in _settings("labels", merged).items()},
+        _labels(written, variants),
         against,
         probes,
     )
@@ -108,12 +109,21 @@ def _check_rows(spec: Spec) -> None:
         row.variant.recipe(images=True)
 
 
+def _labels(written: dict[str, Any], variants: dict[str, Variant]) -> dict[str, str]:
+    """Of the settings that are still varied, now that the command line may have fixed some or left methods out."""
+    labels, methods = _settings("labels", written), written["methods"]
+    owners = [written, *(methods.values() if isinstance(methods, dict) else ())]
+    varied = {name for owner in owners if isinstance(owner, dict) for name in _settings("vary", owner)}
+    refuse([f"labels names {name}, which is not under `vary`" for name in labels if name not in varied])
+    return {name: str(label) for name, label in labels.items() if any(name in each.vary for each in variants.values())}
+
+
 def _listed(written: dict[str, Any], given: Mapping[str, Any]) -> list[str]:
     return _items("methods", written["methods"]) + _items("methods", given.get("methods", written["methods"]))
 
 
 def _variants(written: dict[str, Any], given: Mapping[str, Any], folder: Path) -> dict[str, Variant]:
-    """A setting for the whole study goes to each method that has it, and one of them must."""
+    """A setting for the whole study goes to each method that has it, and one of them must. A method's own wins."""
     listed = written["methods"]
     defined = _mapping("methods", listed if isinstance(listed, dict) else dict.fromkeys(_items("methods", listed)))
     for_all = _settings("set", written), _settings("set", given), *(_settings(k, written) for k in ("space", "vary"))
@@ -131,15 +141,16 @@ def _variants(written: dict[str, Any], given: Mapping[str, Any], folder: Path) -
         variant = Variant(method, str(given.get("preset") or own.get("preset", written["preset"])), {}, {}, source)
         schema = variant.code.schema
         first, last, space, vary = ({k: v for k, v in each.items() if k in leaves(schema)} for each in for_all)
-        vary = _settings("vary", own) | {k: v for k, v in vary.items() if k not in _settings("vary", own)}
+        own_set, own_space, own_vary = (_settings(key, own) for key in ("set", "space", "vary"))
+        first, vary = ({k: v for k, v in each.items() if k not in own_space | own_vary} for each in (first, vary))
         variants[label] = replace(
             variant,
-            fixed=first | _settings("set", own) | last,
-            space=space | _settings("space", own),
+            fixed=first | own_set | last,
+            space=space | own_space,
             vary={
                 name: list(dict.fromkeys(plain(schema, name, value) for value in _values(name, values)))
-                for name, values in vary.items()
-                if name not in last | _settings("set", own)
+                for name, values in (own_vary | vary).items()
+                if name not in own_set | last
             },
         )
     known = {name for variant in variants.values() for name in leaves(variant.code.schema)}

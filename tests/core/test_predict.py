@@ -58,6 +58,9 @@ def test_the_estimator_follows_scikit_learn(fitted):
         clone(fitted).predict(TEST)
     with pytest.raises(InputError, match=r"X\[0, 0\] is missing"):
         fitted.predict(TEST.assign(f0=np.nan))
+    for attributes in (DATA.semantics, DATA.semantics > 0.5):
+        with pytest.raises(InputError, match="first column holds no names"):
+            ZeroShotClassifier(pd.DataFrame(attributes)).fit(DATA.features, DATA.labels)
     numbered = ZeroShotClassifier(pd.DataFrame(DATA.semantics).reset_index(), method="closed_form", among="unseen")
     numbered.fit(DATA.features[DATA.trainval], DATA.labels[DATA.trainval])
     assert numbered.score(DATA.features[DATA.test_unseen], DATA.labels[DATA.test_unseen]) > 0.7

@@ -157,6 +157,7 @@ def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
         (FEATURES, CLASSES.assign(name=range(1, 31)).to_csv(), "could both be the names"),
         (FEATURES, "Animals, March 2024\n" + CLASSES[["name", "home"]].to_csv(index=False), "does not look like one"),
         (FEATURES, CLASSES[["name", "home"]][::-1].to_csv(index=False, header=False), "does not look like one"),
+        (FEATURES, "".join(f"class {n},has {n} stripes on its back\n" for n in range(29, -1, -1)), "not look like one"),
         (FEATURES, CLASSES.to_csv(index=False).replace(",forêt\nclass 26", ',"forêt\nclass 26'), "row 27: a quote"),
         (
             FEATURES.assign(id=["a"] * 40 + ["@"] * 8).to_csv(index=False).replace("@", '"', 1),

@@ -69,6 +69,7 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, capsys, optio
         ("trials: 2\ntrials: 3", "the key trials is there twice"),
         ("title: 2020-13-45", "not valid YAML"),
         ("vary: {dfg.lr: [1, fast]}", "dfg.lr must be a number"),
+        ("vary: {dfg.lr: [1, 2]}\nlabels: {dfg.rl: rate}", "labels names dfg.rl, which is not under `vary`"),
         ("probes: [tsen]", "did you mean tsne?"),
         ("against: zerodif", "did you mean zerodiff?"),
     ],
@@ -212,6 +213,17 @@ def test_an_empty_list_is_a_value_to_vary_and_idle_settings_are_not_searched():
     spec = parse_spec("study", {"methods": ["zerodiff++"], "vary": {"dfg.branches": [[], ["w"], ["w", "m"]]}}, {})
     assert [row.label for row in spec.rows] == ["zerodiff++, no dfg.branches", "zerodiff++, w", "zerodiff++, w,m"]
     assert list(toys.recipe({"generators": "dfg", "dfg.critics": "adv"}).cheap) == ["classifier.smoothing"]
+
+
+@pytest.mark.parametrize("for_all", [{"set": {"dfg.lr": 3}}, {"vary": {"dfg.lr": [3]}}])
+def test_a_methods_own_space_wins_over_the_study_and_the_command_line_over_both(for_all):
+    written = for_all | {"methods": {"zerodiff": None, "mine": {"method": "zerodiff", "space": {"dfg.lr": [1, 2]}}}}
+
+    def rates(given):
+        recipes = (row.variant.recipe() for row in parse_spec("study", written, given).rows)
+        return [recipe.space.get("dfg.lr", recipe.settings["dfg.lr"]) for recipe in recipes]
+
+    assert rates({}) == [3, [1, 2]] and rates({"set": {"dfg.lr": 4}}) == [4, 4]
 
 
 def test_the_interval():

@@ -12,6 +12,8 @@ from zerodiff_core.limits import within
 from zerodiff_core.tabular.samples import ROW_NAMES
 from zerodiff_core.tabular.sheet import Row, Sheet, key, number
 
+NAME_COLUMNS = {"name", "class", "label"}
+
 
 class ClassTable:
     """Its classes are sorted by name, so the order of its rows changes nothing. `faults` gathers what is wrong."""
@@ -26,6 +28,10 @@ class ClassTable:
             raise InputError("the classes must be a file, or a data frame with their names in its first column")
         else:
             unnamed = source.index.name is None and source.index.dtype.kind == "i"
+            if unnamed and source.shape[1] and _is_attribute(source.iloc[:, 0]):
+                raise InputError(
+                    "the classes' first column holds no names. If their index does, name it: `.rename_axis('class')`"
+                )
             frame = (source if unnamed else source.reset_index()).astype(object)
             cells = frame.where(frame.notna(), None).to_numpy().tolist()
             self.sheet = sheet = Sheet(Path("classes"), [frame.columns, *cells])
@@ -59,7 +65,8 @@ class ClassTable:
             self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
         self.index = Names(self.names)
         again = any(key(name) in map(key, cells) and not _is_number(name) for name, cells in self.columns.items())
-        if again or {"name", "class", "label"} & self.index.keys.keys():
+        prose = key(sheet.header[first]) not in NAME_COLUMNS and any(map(_reads_like, self.columns.items()))
+        if again or prose or NAME_COLUMNS & self.index.keys.keys():
             self.faults.append(
                 f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
             )
@@ -90,6 +97,16 @@ class Names:
     def hint(self, name: str) -> str:
         close = difflib.get_close_matches(key(name), self.keys, n=1)
         return f": did you mean '{self.names[self.keys[close[0]]]}'?" if close else ""
+
+
+def _is_attribute(column: Any) -> bool:
+    return column.dtype.kind in "biuf" and bool((column % 1).any() or column.nunique() <= len(column) / 2)
+
+
+def _reads_like(column: tuple[str, list[str]]) -> bool:
+    """Whether a column's name is one more of its descriptions."""
+    name, *cells = (len(text.split()) for text in (column[0], *column[1]))
+    return not column[0].endswith(("?", ":")) and name >= max(3, min(cells) / 2) and sum(cells) >= 3 * len(cells)
 
 
 def _whole(name: str) -> str:
