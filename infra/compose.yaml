@@ -49,6 +49,8 @@ services:
       MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: http://${ZERODIFF_HOST:?}:5050
       MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
       MLFLOW_DISABLE_TELEMETRY: "true"
+      MLFLOW_ENABLE_AI_GATEWAY: "false"
+      MLFLOW_MODEL_CATALOG_URI: ""
     ports: ["${ZERODIFF_HOST:?}:5050:5050"]
     volumes: [./mlflow_auth.ini:/etc/mlflow_auth.ini:ro]
     depends_on:

@@ -5,6 +5,8 @@ home=~/.zerodiff
 export PATH="$home/venv/bin:$PATH" RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token
 # Ray's metrics ports ask for no token.
 export RAY_enable_metrics_collection=0
+# A driver that is stopped needs more than Ray's 3 s to tell MLflow and give up its lease.
+export RAY_JOB_STOP_WAIT_TIME_S=30
 # Secrets reach jobs and trials by inheritance, and so appear in no command, log or Ray setting.
 if [ -f "$home/client.env" ]; then source "$home/client.env"; fi
 ulimit -n "$(ulimit -Hn)" || true

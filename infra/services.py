@@ -122,6 +122,8 @@ class Services(ExitStack):
             "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": f"http://{address}",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_ENABLE_AI_GATEWAY": "false",
+            "MLFLOW_MODEL_CATALOG_URI": "",
         }
         flags = f"--host {self.host} --port {MLFLOW_PORT} --workers 1 --app-name basic-auth"
         self.start("mlflow", [sys.executable, "-m", "mlflow", "server", *flags.split()], env)

@@ -3,6 +3,7 @@
 import heapq
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,8 @@ def importances(progress: CellProgress) -> dict[str, float]:
     study = optuna.create_study(direction="maximize")
     create = partial(optuna.trial.create_trial, distributions=space)
     study.add_trials(create(value=run.fold_means[0], params=run.params) for run in trials)
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+    # PED-ANOVA, Optuna's default, overlooks a setting with listed values until there are about fifty trials.
+    evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=8, max_depth=6, seed=0)
     return optuna.importance.get_param_importances(study, evaluator=evaluator)
 
 
@@ -81,7 +83,7 @@ def _distributions(space: dict[str, Any]) -> dict[str, BaseDistribution]:
 
 
 def _trial(run: Run, space: dict[str, BaseDistribution]) -> FrozenTrial:
-    return optuna.trial.create_trial(
+    trial = optuna.trial.create_trial(
         state=STATES.get(run.state, TrialState.RUNNING if run.state == "running" else TrialState.FAIL),
         value=run.val_h if run.state == "complete" else None,
         params=run.params,
@@ -89,6 +91,9 @@ def _trial(run: Run, space: dict[str, BaseDistribution]) -> FrozenTrial:
         intermediate_values={} if run.state == "diverged" else dict(enumerate(run.fold_means, start=1)),
         user_attrs={"trial": run.trial, "state": run.state},
     )
+    if run.ended:
+        trial.datetime_start, trial.datetime_complete = map(datetime.fromtimestamp, (run.started, run.ended))
+    return trial
 
 
 class _Log(BaseJournalBackend):

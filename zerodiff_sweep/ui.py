@@ -11,6 +11,13 @@ from zerodiff_core.errors import InputError
 from zerodiff_sweep.ledger import Ledger, embedded_uri, tracking_uri
 
 HOST, PORT = "127.0.0.1", 5050  # macOS takes MLflow's usual 5000 for itself
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "PYTHONWARNINGS": "ignore::FutureWarning",
+}
 
 
 def runs_link(folder: Path, port: int = PORT) -> str:
@@ -36,12 +43,13 @@ def serve(folder: Path, port: int) -> None:
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port} ({error}): choose another with --port") from None
     print(f"In a few seconds, open {runs_link(folder, port)}\nCtrl-C stops the server.", flush=True)
-    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(folder)]
-    command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    command += ["--host", HOST, "--port", str(port), "--workers", "1"]
+    # Under uvicorn, MLflow adds an assistant that runs commands for anyone on this machine, and has no switch.
+    command += ["--gunicorn-opts", "--log-level warning --threads 8 --no-control-socket"]
     if tracking_uri(folder) == embedded_uri(folder):  # another store's path may be relative
         os.chdir(folder)
-    os.execve(sys.executable, command, os.environ | quiet)
+    os.execve(sys.executable, command, os.environ | QUIET)
 
 
 def _server(folder: Path) -> str | None:

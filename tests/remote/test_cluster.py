@@ -128,13 +128,20 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     assert len(before) >= count - 1  # the last may have been on its way
     lab.ray("down")
     lab.ray("up")
-    sweep.spec["trials"] = trials = len(before) + 2
+    sweep.start("--cluster", str(lab.file))
+    wait_for(lambda: lab.finished_on_head() > len(before) or sweep.started[-1].poll() is not None, 240)
+    subprocess.run([*ZERODIFF, "stop", sweep.out], stdin=subprocess.DEVNULL, check=True)
+    assert sweep.finish(130).count("zerodiff: interrupted") == 2  # the head's, and the laptop's
+    Record(sweep.out).refresh()
+    assert not Record(sweep.out).driven
+    sweep.spec["trials"] = trials = len(sweep.records()) + 2
     assert "Mean per-class accuracy" in sweep.run("--cluster", str(lab.file))
     assert before.items() <= sweep.records().items()
     assert {run["host"] for run in sweep.records().values()} == {"worker"}
     log = subprocess.check_output([*ZERODIFF, "logs", sweep.out], stdin=subprocess.DEVNULL, text=True)
     assert f"/{trials + 2} runs" in log and f"http://{SERVICES}:5050/#/experiments/1/runs" in log
-    written = [*lab.head.home.parent.glob("ray/session_*/logs/*.*"), *sweep.out.glob("*.*"), *tmp_path.glob("**/*log")]
+    assert (ray_logs := list(lab.head.home.parent.glob("ray/session_*/logs/*.*")))
+    written = [*ray_logs, *sweep.out.glob("*.*"), *tmp_path.glob("**/*log")]
     for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_PASSWORD"):
         secret = lab.secrets[name].encode()
         assert not [

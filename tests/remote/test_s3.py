@@ -182,8 +182,12 @@ def test_a_second_driver_elsewhere_is_refused_and_a_replaced_one_stops(tmp_path,
     with first.driving():
         with pytest.raises(InputError, match="another driver"), second.driving():
             pass
-        first.replica.bucket.put(lease.KEY, b"a driver that took over during an outage")
-        wait_for(lambda: first.replica.lease.lost)
+
+        def taken_over():  # repeated, since moto's conditional write is not atomic
+            first.replica.bucket.put(lease.KEY, b"a driver that took over during an outage")
+            return first.replica.lease.lost
+
+        wait_for(taken_over)
         with pytest.raises(InputError, match="another driver"):
             first.save(Run(cell().id, 0, None, {}))
     assert list(first.replica.bucket.listing()) == [lease.KEY]

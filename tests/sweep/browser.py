@@ -34,7 +34,7 @@ class Browser:
 
     @property
     def text(self):
-        return self.driver.find_element("tag name", "body").text
+        return self.driver.execute_script("return document.body?.innerText ?? ''")
 
     def wait_for_text(self, text):
         wait_for(lambda: text in self.text, 90)

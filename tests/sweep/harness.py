@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -42,8 +43,10 @@ def can_unshare(flags):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the range that the system hands out, so that no other test's Ray takes it meanwhile."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 20000 + secrets.randbelow(12000))) as server:
+            return server.getsockname()[1]
 
 
 def end(process):

@@ -38,7 +38,7 @@ def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_s
 
 
 def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
-    sweep = make_sweep(SLOW)
+    sweep = make_sweep(SLOW, trials=6)
     driver = sweep.start()
     wait_for(lambda: sweep.finished() and sweep.busy_workers())
     assert main(sweep.arguments()) == 2
@@ -46,6 +46,9 @@ def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
     printed = capsys.readouterr()
     assert "another driver is running" in printed.err and "Running: " in printed.out and "about" in printed.out
 
+    begun = len(sweep.records())
+    wait_for(lambda: len(sweep.records()) > begun)  # so that the signal falls inside a run
+    time.sleep(0.2)
     os.killpg(driver.pid, signal.SIGINT)
     assert "Traceback" not in sweep.finish(130)
     statuses = {run.info.status for run in sweep.mlflow_runs()}
@@ -53,7 +56,7 @@ def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
     main(["status", str(sweep.out)])
     assert "Stopped: " in capsys.readouterr().out
     sweep.run_here()
-    sweep.assert_done(trials=4, seeds=2)
+    sweep.assert_done(trials=6, seeds=2)
 
 
 def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
@@ -144,6 +147,7 @@ def test_a_tracking_outage_stops_nothing_and_mlflow_catches_up(make_sweep, tmp_p
     sweep.env["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
 
     def healthy():
+        assert sweep.started[0].poll() is None
         with suppress(OSError):
             return urllib.request.urlopen(f"http://127.0.0.1:{port}/health")
 

@@ -57,7 +57,7 @@ def test_a_study_runs_on_digits(tmp_path, monkeypatch, study):
     monkeypatch.setattr(page, "_section", lambda *arguments: {"progress": arguments[2], "seconds": 0, "saved": 0})
     known = {name for row in spec.load_spec(study, {}).rows for name in row.variant.recipe().settings}
     fixed = [f"--set={name}={value}" for name, value in (SHORT | {"checkpoints": 1}).items() if name in known]
-    out, budget = tmp_path / "out", ["--ratios=0.1", "--trials=1", "--seeds=1", "--folds=1"]
+    out, budget = tmp_path / "out", ["--ratios=0.1", "--trials=1", "--seeds=1", "--folds=1", "--precision=float32"]
     assert main_without_ray(["sweep", study, *fixed, *budget, "--out", out, "--cache", tmp_path / "cache"]) == 0
     rows, files = EXPECTED[study]
     results = pd.read_csv(out / "results.csv", index_col="method")
@@ -128,7 +128,7 @@ def test_the_report_names_its_origin_and_is_rebuilt_from_the_record_alone(odd, t
     assert without_ids(tmp_path) == without_ids(odd.out)
     wanted = manifest["data"]["toy"]["hashes"]["features"], manifest["environments"][0], "Test rows chose nothing"
     assert all(text in without_ids(tmp_path) for text in wanted) and "torch 2." in wanted[1]
-    assert "PED-ANOVA" in next(tmp_path.glob("figures/cells/*.svg")).read_text()
+    assert "fANOVA" in next(tmp_path.glob("figures/cells/*.svg")).read_text()
 
 
 def test_the_report_is_refreshed_while_a_sweep_runs(odd, tmp_path, monkeypatch):

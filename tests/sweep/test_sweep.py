@@ -153,7 +153,7 @@ def test_a_dry_run_shows_what_is_done_and_writes_nothing(moved, capsys):
     assert main(moved.arguments("--dry-run", "--trials", "9", "--ratios", "1,0.5")) == 0
     printed = capsys.readouterr().out
     assert re.search(r"100% +zerodiff +4/9 +2/2 +5 ", printed) and re.search(r"50% +zerodiff +0/9 +0/2 +11 ", printed)
-    assert re.search(r"16 runs to do: about \d+ s", printed)
+    assert re.search(r"16 runs to do: about \d+ (s|min)", printed)
     assert contents(moved.out) == before and not (moved.folder / "cache").exists()
 
 
@@ -219,6 +219,7 @@ def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_ar
     server = subprocess.Popen([*ZERODIFF, "ui", out, "--port", str(port)], stdout=subprocess.PIPE, text=True)
 
     def up():
+        assert server.poll() is None
         with suppress(OSError):
             return urllib.request.urlopen(f"http://127.0.0.1:{port}/health")
 
@@ -226,6 +227,8 @@ def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_ar
         link = server.stdout.readline().split()[-1]
         wait_for(up)
         assert main(["ui", str(out), "--port", str(port)]) == 2
+        with pytest.raises(OSError, match="404"):
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/ajax-api/3.0/mlflow/assistant/config")
         with Browser(tmp_path) as browser:
             browser.open(link)
             browser.click("toy 30% zerodiff", "a")

@@ -50,10 +50,10 @@ def test_the_tutorial_gives_the_same_answers_by_command_in_python_and_through_ml
         answers, more, new = map(pd.read_csv, ("answers.csv", "more_answers.csv", "new.csv"))
         assert (answers["prediction"] == new["id"].str[:9]).mean() > 0.6
         assert more["prediction"].tail(2).tolist() == ["number 97"] * 2
+        scope = {}
         for code in blocks(tutorial, "python") + blocks(ROOT / "docs" / "models.md", "python"):
-            exec(code, scope := {})
-            if "names" in scope:
-                assert ((scope["names"] == answers["prediction"]) | (scope["names"] == "number 97")).all()
+            exec(code, scope)
+        assert ((scope["names"] == answers["prediction"]) | (scope["names"] == "number 97")).all()
         body = json.dumps({"dataframe_split": new.to_dict("split", index=False), "params": {"top": 3}}).encode()
         request = urllib.request.Request(
             f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}

@@ -64,7 +64,7 @@ def _importance(axes: Any, progress: CellProgress) -> None:
     axes.barh(range(len(shares)), list(shares.values()), 0.35)
     for place, name in enumerate(shares):
         axes.text(0.01, place - 0.22, short(name), va="bottom", fontsize=8)
-    axes.set(yticks=[], xlim=(0, 1), ylim=(len(shares) - 0.5, -0.8), xlabel="Share, by PED-ANOVA on the first fold")
+    axes.set(yticks=[], xlim=(0, 1), ylim=(len(shares) - 0.5, -0.8), xlabel="Share, by fANOVA on the first fold")
 
 
 def _losses(axes: Any, run: Run) -> None:

@@ -51,17 +51,26 @@ class Job:
     def follow(self) -> bool:
         """Print the log until the job ends, and say whether it succeeded."""
         self._ray(f"logs --follow {self.name} || true")
-        if (state := self.state()) in UNDER_WAY:  # SSH has the terminal, so Ctrl-C went to the head
+        # SSH has the terminal, so Ctrl-C went to the head, and left the job under way.
+        if (state := self.state()) in (*UNDER_WAY, "stopped"):
             raise KeyboardInterrupt
+        if state == "refused":
+            raise InputError("the cluster refused the sweep: see its log above")
+        if state == "unknown":
+            raise InputError("the head no longer knows the sweep's job: see `zerodiff status`")
         return state == "succeeded"
 
     def state(self) -> str:
-        """Empty if the head does not know the job."""
         answer = self._ray(f"status {self.name} 2>&1 || true", with_output=True).decode(errors="replace")
-        found = re.search(r"Status for job '[^']*': (\w+)|Job '[^']*' (succeeded|failed)", answer)
-        return (found[1] or found[2]).lower() if found else ""
+        if found := re.search(r"Status for job '[^']*': (\w+)|Job '[^']*' (?:was )?(succeeded|failed|stopped)", answer):
+            return "refused" if "failed with exit code 2," in answer else (found[1] or found[2]).lower()
+        if "does not exist" not in answer:
+            raise OSError(f"Ray does not answer on the head. Is it up? See `ray up {self.cluster}`")
+        return "unknown"
 
     def stop(self) -> None:
+        if self.state() not in UNDER_WAY:
+            raise InputError("the sweep's job is not running")
         self._ray(f"stop {self.name}")
 
     def _ray(self, words: str, **options: bool) -> Any:
