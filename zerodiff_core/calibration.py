@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zerodiff_core.metrics import Array, Indices
+from zerodiff_core.metrics import Array, Indices, divisors
 
 TEMPERATURES = np.geomspace(0.005, 1, 41)
 USUAL_TEMPERATURE = 0.05  # for a model that was stored without any
@@ -20,8 +20,7 @@ class Sample(NamedTuple):
 
 def sample_rows(labels: Indices, seen: int, classes: int) -> Indices:
     """Few enough to keep for every checkpoint and option, and drawn as H weighs them: by side, and then by class."""
-    new, counts = labels >= seen, np.bincount(labels)
-    weights = 1 / (counts[labels] * np.where(new, np.count_nonzero(counts[seen:]), np.count_nonzero(counts[:seen])))
+    weights = 1 / divisors(labels, seen)
     count = min(max(100_000 // classes, 50), 500)
     return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
 

@@ -32,6 +32,10 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {what} '{name}': {hint}")
 
 
+def some(names: Sequence[str], count: int = 4) -> str:
+    return ", ".join(names[:count]) + f" and {len(names) - count:,} more" * (len(names) > count)
+
+
 def refuse(faults: Sequence[str]) -> None:
     """Raise these faults, if there are any."""
     if faults:

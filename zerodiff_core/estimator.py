@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.images import ImageFiles
-from zerodiff_core.errors import InputError
+from zerodiff_core.errors import InputError, some
 from zerodiff_core.extension import with_classes
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.importing import join_images
@@ -61,30 +62,32 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("give the classifier its `classes`: a file or a data frame with a row for each")
         name, source = name_and_source(self.method)
         with tempfile.TemporaryDirectory() as scratch:
-            data = self._joined(X, np.ravel(y).tolist(), Path(scratch))
+            data = self._joined(X, labels := np.ravel(y).tolist(), Path(scratch))
+            if numbered := type(labels[0]) in (int, float):
+                _check_numbers(data.class_names)
             recipe = Recipe.of(name, self.preset, "", self.settings or {}, {}, source, images=bool(data.images))
             threads = torch.get_num_threads()
             runtime = Runtime(Hardware.choose(self.device, threads=threads if data.images else 1), Cache(Path(scratch)))
             try:
-                self.model_, self.metrics_ = train_one(
-                    data, recipe, runtime, 1.0, self.seed, self.folds, lambda _: None
-                )
+                model, self.metrics_ = train_one(data, recipe, runtime, 1.0, self.seed, self.folds, lambda _: None)
             finally:
                 torch.set_num_threads(threads)
                 torch.set_flush_denormal(False)
-        index = Names(self.model_.class_names)
-        self.labels_ = {index.find(as_text(label)): label for label in np.unique(np.ravel(y)).tolist()}
+        index = Names(model.class_names)
+        spelt = {
+            index.find(as_text(label)): as_text(label) if numbered else str(label) for label in sorted(set(labels))
+        }
+        names = [spelt.get(at, name) for at, name in enumerate(model.class_names)]
+        self.model_ = replace(model, class_names=names, numbered=numbered)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """[rows, `classes_`]. With `among="unseen"`, the seen classes have 0."""
-        check_is_fitted(self)
-        found = self.model_.probabilities(matrix_of(self.model_, X), self.among).numpy()
-        return np.pad(found, [(0, 0), (len(self.classes_) - found.shape[1], 0)])[:, self._names().argsort()]
+        return self._probabilities(X)[:, self._names().argsort()]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        best = self._probabilities(X).argmax(1)  # in the model's order, which breaks ties as the command does
+        return self._names()[best]
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -94,7 +97,10 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def add_classes(self, classes: Any) -> Self:
         """Add the table's classes, or describe known ones anew, with no retraining."""
         check_is_fitted(self)
-        self.model_, self.notes_ = with_classes(self.model_, classes, name_and_source(self.method)[1])
+        model, notes = with_classes(self.model_, classes, name_and_source(self.method)[1])
+        if model.numbered:
+            _check_numbers(model.class_names)
+        self.model_, self.notes_ = model, notes
         return self
 
     def save(self, folder: str | Path) -> None:
@@ -103,16 +109,18 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, folder: str | Path, **parameters: Any) -> Self:
-        """Any model of `save`, `zerodiff train` or a sweep. Its classes' names are text."""
+        """Any model of `save`, `zerodiff train` or a sweep."""
         loaded = cls(**parameters)
-        loaded.model_, loaded.labels_ = Predictor.load(folder), {}
+        loaded.model_ = Predictor.load(folder)
         return loaded
 
+    def _probabilities(self, X: Any) -> NDArray[np.float32]:
+        check_is_fitted(self)
+        found = self.model_.probabilities(matrix_of(self.model_, X), self.among).numpy()
+        return np.pad(found, [(0, 0), (len(self.model_.class_names) - found.shape[1], 0)])
+
     def _names(self) -> NDArray[Any]:
-        """As `y` spelt them. Where it had numbers, the other classes' names are numbers too."""
-        names = [self.labels_.get(at, name) for at, name in enumerate(self.model_.class_names)]
-        numbers = not all(isinstance(name, str) for name in names) and all(_is_whole(as_text(name)) for name in names)
-        return np.array([int(name) if numbers else str(name) for name in names])
+        return np.array(self.model_.class_names).astype(int if self.model_.numbered else str)
 
     def _joined(self, X: Any, y: list[Any], scratch: Path) -> Dataset:
         table, labels = ClassTable(self.classes), list(map(as_text, y))
@@ -134,5 +142,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return data
 
 
-def _is_whole(name: str) -> bool:
-    return name.removeprefix("-").isdecimal()
+def _check_numbers(names: Sequence[str]) -> None:
+    """Answers of another type than `y` would never equal it."""
+    if others := [name for name in names if not name.removeprefix("-").isdecimal()]:
+        raise InputError(f"y holds numbers, so every class needs a whole number as its name, unlike {some(others)}")

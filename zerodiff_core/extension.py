@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from zerodiff_core.data.dataset import Floats
-from zerodiff_core.errors import InputError
+from zerodiff_core.errors import InputError, some
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.keys import digest
 from zerodiff_core.limits import within
@@ -16,7 +16,7 @@ from zerodiff_core.predictor import Predictor
 from zerodiff_core.schema import build
 from zerodiff_core.stages.classifier import fit_classifier
 from zerodiff_core.stages.summary import stand_ins
-from zerodiff_core.tabular.attributes import as_given, encode, look_alikes, some
+from zerodiff_core.tabular.attributes import as_given, encode, look_alikes
 from zerodiff_core.tabular.classes import ClassTable, Names
 from zerodiff_core.task import Checkpoint, Task
 from zerodiff_core.tensors import Tensors, nest, part

@@ -10,6 +10,9 @@ from typing import BinaryIO
 
 from zerodiff_core.errors import InputError
 
+# A spreadsheet would run text that starts like this. A negative number is no formula.
+FORMULA = r"(?s)^([=+@\t\r]|-$|-.*[^0-9.])"
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:

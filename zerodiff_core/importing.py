@@ -27,6 +27,7 @@ from zerodiff_core.tabular.samples import Samples, load_array, open_samples, tex
 from zerodiff_core.tabular.sheet import key
 
 Imported = tuple[Dataset, list[str]]  # with notes for the user
+SPLIT_WORD = re.compile(r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))((?i:train|val|test))")  # as in seg_test or imagesTest
 
 
 def from_table(features: Path, labels: Path | None, classes: str | Path, text_model: str = TEXT_MODEL) -> Imported:
@@ -82,9 +83,11 @@ def _places(names: Sequence[str], table: ClassTable) -> tuple[list[str], list[st
         classes = [each for each in parts[shared:] if table.index.find(each) is not None]
         if len(set(map(table.index.find, classes))) > 1:
             faults.append(f"the images in {'/'.join(parts)} could be of the class {' or '.join(classes)}")
-        others = " ".join(key(each) for each in parts[shared:] if each not in classes)
-        split = [word.replace("val", "train") for word in re.findall(r"(?<![a-z])(train|val|test)", others)]
-        found[parts] = [*classes, *parts[-1:], ""][0], ["", *split][-1]
+        others = " ".join(each for each in parts[shared:] if each not in classes)
+        split = {"test" if word.lower() == "test" else "train" for word in SPLIT_WORD.findall(others)}
+        if len(split) > 1:
+            faults.append(f"the images in {'/'.join(parts)} could be for training or for testing")
+        found[parts] = [*classes, *parts[-1:], ""][0], min(split, default="")
     if any(split for _, split in found.values()):
         stray = [parts for parts, (label, split) in found.items() if not split and table.index.find(label) is not None]
         faults += [f"{'/'.join(parts)} is in no folder for train or test, as other images are" for parts in stray[:3]]
@@ -108,6 +111,11 @@ def _rows(features: Path, labels: Path | None) -> Rows:
     if labels:
         if len(given["label"]) != len(x):
             raise InputError(f"{labels} has {len(given['label']):,} labels, and {features} has {len(x):,} rows")
+        if "id" in text and "id" not in given and labelled.features:
+            raise InputError(
+                f"{features} has ids, and {labels} has no column called id. Call one so, "
+                "or keep only `label` if the rows are in the same order"
+            )
         if "id" in text and "id" in given and text["id"] != given["id"]:
             at = {name: row for row, name in enumerate(given["id"])}
             if len(at) != len(x) or at.keys() != set(text["id"]):

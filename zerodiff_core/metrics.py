@@ -55,15 +55,19 @@ def accuracy(scores: Iterable[NDArray[np.floating]], labels: Indices, seen: int)
     blocks = [_best(block, seen) for block in scores]
     best, of_rows = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
     new = labels >= seen
-    counts = np.bincount(labels)
-    classes = np.where(new, np.count_nonzero(counts[seen:]), np.count_nonzero(counts[:seen]))
-    worth = 100 * (np.where(new, best[1], best[0]) == labels) / (counts[labels] * classes)
+    worth = 100 * (np.where(new, best[1], best[0]) == labels) / divisors(labels, seen)
     # A row turns from its best seen class to its best unseen one when the penalty reaches its margin.
     margins, turn = np.unique(of_rows, return_inverse=True)
     u, lost = (np.append(0, np.bincount(turn, worth * side).cumsum()) for side in (new, ~new))
     s = lost[-1] - lost
     turned = margins.searchsorted(PENALTIES, side="right")
     return Accuracy(float(u[-1]), float(np.trapezoid(s, u) / 100), u[turned], s[turned], labels, best, of_rows, seen)
+
+
+def divisors(labels: Indices, seen: int) -> Indices:
+    """Each row counts one over this in U or S, where all classes weigh the same."""
+    counts = np.bincount(labels)
+    return counts[labels] * np.where(labels >= seen, np.count_nonzero(counts[seen:]), np.count_nonzero(counts[:seen]))
 
 
 def _best(scores: NDArray[np.floating], seen: int) -> tuple[Indices, Array]:

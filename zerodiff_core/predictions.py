@@ -16,7 +16,7 @@ import pyarrow.csv
 from zerodiff_core.data.dataset import Floats
 from zerodiff_core.data.images import ImageFiles, pixels
 from zerodiff_core.errors import InputError, refuse
-from zerodiff_core.files import writing
+from zerodiff_core.files import FORMULA, writing
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.tabular.samples import Block, Samples, open_samples
 from zerodiff_core.tabular.sheet import WORKBOOKS
@@ -119,9 +119,7 @@ def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _inert(texts: pa.Array) -> pa.Array:
-    """A spreadsheet would run text that starts like a formula. A negative number is none."""
-    risky = pc.and_not(pc.match_substring_regex(texts, r"^[=+\-@\t\r]"), pc.match_substring_regex(texts, r"^-[0-9.]+$"))
-    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+    return pc.replace_substring_regex(texts, FORMULA, r"'\1", max_replacements=1)
 
 
 def _holds_predictions(path: Path) -> bool:

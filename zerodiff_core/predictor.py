@@ -57,6 +57,7 @@ class Predictor:
     extractor: dict[str, Any] = field(default_factory=lambda: {"views": "both", "images": {}})
     ratio: float = 1
     plug_in: str = ""  # the hash of its file
+    numbered: bool = False  # the estimator was given its classes as numbers, and answers with numbers
 
     def files(self) -> dict[str, bytes]:
         described = {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.name != "state"}
@@ -118,9 +119,7 @@ class Predictor:
         for array, (name, width) in zip(arrays, self.inputs.items(), strict=True):
             if array.shape[1:] != (width,) or not np.isfinite(array).all():
                 raise InputError(f"this model needs {name} as rows of {width} finite numbers")
-        scores = self._scores(np.hstack(arrays)).double().numpy()
-        scores[:, : self.seen] -= self.penalty
-        return scores
+        return self._scores(np.hstack(arrays)).double().numpy()
 
     def predict(self, features: ArrayLike, representations: ArrayLike | None = None) -> list[str]:
         return [self.class_names[best] for best in self.scores(features, representations).argmax(1)]
@@ -132,15 +131,16 @@ class Predictor:
 
     def probabilities(self, x: NDArray[np.float32], among: str = "all") -> Tensor:
         """[rows, `names(among)`], from finite rows that have the inputs side by side."""
-        scores = self._scores(x)
-        scores[:, : self.seen] -= self.penalty
-        return (scores[:, -len(self.names(among)) :] / self.temperatures.get(among, USUAL_TEMPERATURE)).softmax(1)
+        scores = self._scores(x)[:, -len(self.names(among)) :]
+        return (scores / self.temperatures.get(among, USUAL_TEMPERATURE)).softmax(1)
 
     def _scores(self, x: NDArray[np.float32]) -> Tensor:
         samples = dict(zip(self.inputs, torch.from_numpy(x).split(list(self.inputs.values()), dim=1), strict=True))
         if self.extractor["views"] != "both":
             samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
-        return classify(part(self.state, "classifier"), embed(self.state, samples))
+        scores = classify(part(self.state, "classifier"), embed(self.state, samples))
+        scores[:, : self.seen] -= self.penalty
+        return scores
 
 
 def _checksum(described: dict[str, Any], state: Tensors) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from zerodiff_core.data.dataset import Dataset
-from zerodiff_core.data.splits import Split, check_estimable, class_folds, cut, final_split
+from zerodiff_core.data.splits import ROUGH_BELOW, Split, check_estimable, class_folds, cut, final_split
 from zerodiff_core.errors import InputError
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.protocol import confirm, final_model, validate
@@ -48,7 +48,7 @@ def estimate(
         say(f"Held-out classes, group {len(results)} of {len(folds)}: H {results[-1]['h']:.1f}")
     sizes = [len(fold.unseen) for fold in folds]
     chance = dict.fromkeys(("u", "s", "h"), 100 / len(data.seen)) | {"t1": statistics.fmean(100 / n for n in sizes)}
-    found: dict[str, Any] = {"held_out_classes": sizes}
+    found: dict[str, Any] = {"held_out_classes": sizes, "rough": min(sizes) < ROUGH_BELOW}
     for name in ("t1", "u", "s", "h"):
         values = [each[name] for each in results]
         found[name] = {

@@ -11,6 +11,8 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from zerodiff_core.files import FORMULA
+
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 GREEK = "Delta alpha beta gamma kappa lambda mu sigma tau"
@@ -78,8 +80,7 @@ class Table:
 
 def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     def inert(value: object) -> object:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([columns, *([inert(row.get(c)) for c in columns] for row in rows)])

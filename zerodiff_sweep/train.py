@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from zerodiff_core.cache import Cache
-from zerodiff_core.data.splits import ROUGH_BELOW
 from zerodiff_core.errors import InputError
 from zerodiff_core.files import write_json
 from zerodiff_core.runtime import Runtime
@@ -23,7 +22,8 @@ MEANINGS = {
 
 def train(request: Request, seed: int, folder: Path) -> None:
     [cell] = request.manifest.cells
-    if folder.is_file() or any((folder / name).exists() for name in ("metrics.json", "model.json", "sweep.json")):
+    results = ["metrics.json", "model.json", "sweep.json", *["model"] * (not (folder / ".stages").exists())]
+    if folder.is_file() or any((folder / name).exists() for name in results):
         raise InputError(f"{folder} already holds a result or is a file: give --out a new folder")
     data, hardware, options = request.datasets[cell.dataset], request.site.hardware, request.options
     cache = Cache(folder / ".stages", options.cache_gb * 1e9)  # kept until the end, so that the same command resumes
@@ -49,6 +49,6 @@ def _summary(scores: dict[str, Any]) -> str:
         lines.append(
             "  {:<37}{mean:5.1f} ({low:.1f} to {high:.1f}), chance {chance:.1f}".format(meaning, **estimate[name])
         )
-    if min(sizes) < ROUGH_BELOW:
+    if estimate["rough"]:
         lines.append("These are too few classes for more than a rough estimate.")
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import shutil
 from dataclasses import replace
 
@@ -84,9 +85,13 @@ def test_a_zip_gives_the_same_data_and_all_bad_files_are_listed(folder, tmp_path
     assert data.hashes == whole.hashes and len(data.images.starts) > 3 and len(data.test_unseen) == 24
     assert all(data.images.read(row) == whole.images.read(row) for row in range(96))
 
-    (photos / "test").rename(photos / "seg_testing")
-    assert from_images(photos, table, tmp_path)[0].hashes == whole.hashes
-    (photos / "seg_testing").rename(photos / "colour 9")
+    for old, new in itertools.pairwise(["test", "seg_testing", "imagesTest", "TEST"]):
+        (photos / old).rename(photos / new)
+        assert from_images(photos, table, tmp_path)[0].hashes == whole.hashes
+    (photos / "TEST").rename(photos / "val or test")
+    with pytest.raises(InputError, match="for training or for testing"):
+        from_images(photos, table, tmp_path)
+    (photos / "val or test").rename(photos / "colour 9")
     with pytest.raises(InputError, match=r"(?s)colour 9 or colour 0.*in no folder for train or test"):
         from_images(photos, table, tmp_path)
     (photos / "colour 9").rename(photos / "test")

@@ -61,9 +61,23 @@ def test_the_estimator_follows_scikit_learn(fitted):
     for attributes in (DATA.semantics, DATA.semantics > 0.5):
         with pytest.raises(InputError, match="first column holds no names"):
             ZeroShotClassifier(pd.DataFrame(attributes)).fit(DATA.features, DATA.labels)
-    numbered = ZeroShotClassifier(pd.DataFrame(DATA.semantics).reset_index(), method="closed_form", among="unseen")
-    numbered.fit(DATA.features[DATA.trainval], DATA.labels[DATA.trainval])
-    assert numbered.score(DATA.features[DATA.test_unseen], DATA.labels[DATA.test_unseen]) > 0.7
+
+
+def test_numbers_as_labels_stay_numbers(tmp_path):
+    classes = pd.DataFrame(DATA.semantics).add_prefix("a").reset_index()
+    model = ZeroShotClassifier(classes, method="closed_form", among="unseen", folds=1)
+    model.fit(DATA.features[DATA.trainval], DATA.labels[DATA.trainval]).save(tmp_path)
+    with pytest.raises(InputError, match="unlike zebra"):
+        model.add_classes(classes[:1].assign(index="zebra"))
+    for each in (model, ZeroShotClassifier.load(tmp_path, among="unseen")):
+        assert each.score(DATA.features[DATA.test_unseen], DATA.labels[DATA.test_unseen]) > 0.7
+
+
+def test_classes_that_look_alike_get_the_same_answers_through_every_door():
+    classes = pd.concat([CLASSES, CLASSES[-1:].assign(name="class 100")])
+    model = ZeroShotClassifier(classes, method="closed_form", folds=1).fit(FEATURES, FEATURES["label"])
+    answers = model.predict(TEST).tolist()
+    assert answers == model.model_.predict(TEST) and {"class 29", "class 100"} & set(answers)
 
 
 def test_the_estimator_keeps_test_rows_out_and_answers_as_y_is_spelt():
@@ -77,10 +91,10 @@ def test_the_estimator_keeps_test_rows_out_and_answers_as_y_is_spelt():
 def test_the_command_keeps_ids_matches_columns_and_writes_no_formula(fitted, predict, monkeypatch):
     monkeypatch.setattr(samples, "BLOCK", 100)
     table = pd.concat([TEST] * 8).iloc[:, ::-1].rename(columns=str.upper)
-    ids = ["007", "@cmd", "-5", 'a,"b"', *map(str, range(len(table) - 4))]
+    ids = ["007", "@cmd", "-1+A1", "-5", 'a,"b"', "a=b", *map(str, range(len(table) - 6))]
     answers = predict(table.assign(ID=ids, note="x"), "--top=3")
     assert list(answers) == ["id", "prediction", "score", "prediction_2", "score_2", "prediction_3", "score_3"]
-    assert answers["id"].tolist() == ["007", "'@cmd", *ids[2:]]
+    assert answers["id"].tolist() == ["007", "'@cmd", "'-1+A1", *ids[3:]]
     assert answers["prediction"].tolist() == [name.replace("=", "'=") for name in fitted.predict(table)]
     assert "'=1+1" in set(answers["prediction"])
     assert np.allclose(answers.filter(like="score"), -np.sort(-fitted.predict_proba(table))[:, :3], atol=1e-5)
@@ -191,7 +205,7 @@ def test_training_with_no_test_rows_gives_an_estimate_or_says_why_not(tmp_path, 
     metrics, printed = json.loads((tmp_path / "out/metrics.json").read_text()), capsys.readouterr().out
     assert words in printed and ("rough" in printed) == (classes == 12) and "h" not in metrics
     if h := (metrics["estimate"] or {}).get("h"):
-        assert h["chance"] < h["low"] < h["mean"] < h["high"]
+        assert h["chance"] < h["low"] < h["mean"] < h["high"] and metrics["estimate"]["rough"] == (classes == 12)
     assert bool(h) == (classes > 6) and len(ZeroShotClassifier.load(tmp_path / "out").classes_) == 30
 
 

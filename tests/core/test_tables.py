@@ -17,6 +17,7 @@ from zerodiff_core import hub
 from zerodiff_core.data import load_data
 from zerodiff_core.errors import InputError
 from zerodiff_core.importing import from_table
+from zerodiff_core.tabular import samples
 from zerodiff_sweep.cli import main
 
 FEATURES, CLASSES = toys.frames(toys.dataset(rows=2, width=3))
@@ -166,6 +167,13 @@ def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
         ),
         (FEATURES, CLASSES[["name"]].assign(kg=["950", "1.250"] * 15).to_csv(sep="\t", index=False), "thousands"),
         (FEATURES.assign(X=np.arange(48) * 3), CLASSES, "column 'X': it numbers the rows"),
+        (FEATURES.assign(X=np.arange(48) * 7 % 48 * 3), CLASSES, "column 'X': it numbers the rows"),
+        (
+            FEATURES.assign(split=["train"] * 45 + ["test", "test", ""]),
+            CLASSES,
+            "row 49, column 'split': it says neither",
+        ),
+        (FEATURES, CLASSES.assign(share=["40%", "55", "0.9"] * 10), "row 3, column 'share': '55' has no % sign"),
         (FEATURES.iloc[:0], CLASSES, "has no rows"),
         ("", "", "features.csv is empty\n.*classes.csv is empty"),
     ],
@@ -199,11 +207,18 @@ def test_it_points_out_what_the_attributes_cannot_teach(tmp_path):
     assert "apart: class 3, class 27." in notes and "the same 'fins'" in notes and "has the 'home' ice" in notes
 
 
-def test_labels_join_by_id_and_leave_the_split_alone(tmp_path):
-    table = FEATURES.assign(id=np.arange(48) * 7 % 48, split=["train", "test"] + ["train"] * 44 + ["test"] * 2)
+@pytest.mark.parametrize("ids", [np.arange(48) * 7 % 48, np.arange(48), 1000 - 3 * np.arange(48)])
+def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids):
+    monkeypatch.setattr(samples, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(samples, "BLOCK", 100)
+    table = FEATURES.assign(id=ids, split=["", "test"] + [""] * 44 + ["test"] * 2)
     whole, _ = imported(tmp_path, table, CLASSES)
     table.drop(columns="label").set_index("id").rename_axis("sample").to_parquet(tmp_path / "x.parquet")
-    table[["id", "label"]].assign(comment="", more="").sort_values("id").to_csv(tmp_path / "y.csv", index=False)
+    labels = table[["id", "label"]].assign(comment="", more="").sample(frac=1, random_state=0)
+    labels.rename(columns={"id": "sample_id"}).to_csv(tmp_path / "y.csv", index=False)
+    with pytest.raises(InputError, match="no column called id"):
+        from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
+    labels.to_csv(tmp_path / "y.csv", index=False)
     data, _ = from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
     assert data.hashes == whole.hashes and (len(data.test_seen), len(data.test_unseen)) == (1, 2)
 

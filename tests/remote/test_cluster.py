@@ -140,7 +140,8 @@ def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(la
     assert {run["host"] for run in sweep.records().values()} == {"worker"}
     log = subprocess.check_output([*ZERODIFF, "logs", sweep.out], stdin=subprocess.DEVNULL, text=True)
     assert f"/{trials + 2} runs" in log and f"http://{SERVICES}:5050/#/experiments/1/runs" in log
-    assert (ray_logs := list(lab.head.home.parent.glob("ray/session_*/logs/*.*")))
+    ray_logs = list(lab.head.home.parent.glob("ray/session_*/logs/*.*"))
+    assert ray_logs
     written = [*ray_logs, *sweep.out.glob("*.*"), *tmp_path.glob("**/*log")]
     for name in ("AWS_SECRET_ACCESS_KEY", "MLFLOW_TRACKING_PASSWORD"):
         secret = lab.secrets[name].encode()

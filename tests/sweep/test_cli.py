@@ -142,6 +142,8 @@ def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):
     assert Predictor.load(tmp_path / "out" / "model").seen == toys.SEEN
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["metrics.json", "model"]
     assert main(command) == 2
+    (tmp_path / "out" / "metrics.json").unlink()  # as the estimator would have saved it
+    assert main(command) == 2
 
 
 def test_data_check(tmp_path, capsys):
@@ -235,5 +237,5 @@ def test_users_text_stays_text():
     table = Table("t", ["a", "b", "c"], [["<b>a_b & 50%", "x|y\nz", r"\input{x}"]])
     assert r"| \<b\>a\_b \& 50% | x\|y z | \\input{x} |" in table.markdown()
     assert r"\textless{}b\textgreater{}a\_b \& 50\% & x\textbar{}y z & \textbackslash{}input\{x\}" in table.latex()
-    rows = csv.reader(io.StringIO(as_csv(["a", "b"], [{"a": "=1+1", "b": -1.5}])))
-    assert list(rows)[1] == ["'=1+1", "-1.5"]
+    rows = csv.reader(io.StringIO(as_csv("abcd", [{"a": "=1+1", "b": -1.5, "c": "-1+A1", "d": "a=b"}])))
+    assert list(rows)[1] == ["'=1+1", "-1.5", "'-1+A1", "a=b"]

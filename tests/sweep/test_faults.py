@@ -87,12 +87,15 @@ def test_twenty_kills_at_random_moments(make_sweep):
     def busy_workers():
         return keep_going() or sweep.busy_workers()
 
+    def more_finished():
+        return keep_going() or len(sweep.finished()) > len(seen)
+
     # A driver gives up on a run that is killed four times, so each loses three workers at most.
     victims = ["worker", "worker", "worker", "driver", "starting driver"] * 4
     sweep.start()
     for count, victim in enumerate(victims):
         if count % 5 in (0, 3):  # however slow the machine, there are new results to lose
-            wait_for(lambda known=len(seen): keep_going() or len(sweep.finished()) > known)
+            wait_for(more_finished)
         if victim == "starting driver":
             time.sleep(rng.uniform(0, 4))
         else:
@@ -104,7 +107,8 @@ def test_twenty_kills_at_random_moments(make_sweep):
         else:
             sweep.kill_driver()
             sweep.start()
-        assert seen.items() <= (seen := sweep.finished()).items()
+        before, seen = seen, sweep.finished()
+        assert before.items() <= seen.items()
     sweep.finish()
     assert len(seen) >= 8 and seen.items() <= sweep.finished().items()
     sweep.assert_done(trials=sweep.spec["trials"], seeds=2, cells=2)

@@ -61,7 +61,8 @@ class ImageFiles:
 
         def attempt(name: str) -> T | InputError:
             try:
-                return use(self.read(name))
+                within(name, "bytes in an image", len(content := self.read(name)))
+                return use(content)
             except Exception as error:  # Pillow and zipfile raise a dozen types for damaged files
                 cause = "it is in no format that we read" if isinstance(error, Image.UnidentifiedImageError) else error
                 return InputError(f"{name} is not a readable image ({cause})")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from zerodiff_core.data.dataset import Dataset, Floats, Indices
 from zerodiff_core.data.matfile import read_mat
-from zerodiff_core.errors import InputError
+from zerodiff_core.errors import InputError, some
 from zerodiff_core.limits import within
 
 URL = "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip"
@@ -73,7 +73,7 @@ def image_files(folder: Path) -> list[str]:
 
 
 def _some(numbers: NDArray[Any]) -> str:
-    return ", ".join(f"{n:g}" for n in numbers[:3]) + (f" and {len(numbers) - 3:,} more" if len(numbers) > 3 else "")
+    return some([f"{n:.10g}" for n in numbers], 3)
 
 
 class _Reader:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zerodiff_core.data.dataset import Floats
-from zerodiff_core.errors import refuse
+from zerodiff_core.errors import refuse, some
 from zerodiff_core.tabular.classes import ClassTable
 from zerodiff_core.tabular.sheet import NUMBER, key, number
 
@@ -114,12 +114,15 @@ def unlearnable(table: ClassTable, attributes: Sequence[Attribute], seen: Sequen
 def _encoded(table: ClassTable, attribute: Attribute, cells: list[str], decimal: str) -> Any:
     name, kind, keys = attribute["name"], attribute["kind"], list(map(key, cells))
     values = np.array([_value(cell, decimal) if kind == "number" else ANSWERS.get(cell, np.nan) for cell in keys])
+    percents = kind == "number" and any(cell.endswith("%") for cell in keys)
     for at, cell in enumerate(keys):
         if cell in MISSING:
             table.fault(at, name, f"'{cells[at]}' marks a missing value" if cell else "the cell is empty")
         elif kind in ("number", "yes/no") and not abs(values[at]) < 1e30:
             wanted = f"a plain number such as 0{decimal}5" if kind == "number" else "yes or no"
             table.fault(at, name, f"'{cells[at][:40]}' is not {wanted}, which this column is read as")
+        elif percents and not cell.endswith("%") and abs(values[at]) > 1:
+            table.fault(at, name, f"'{cells[at][:40]}' has no % sign, as other cells of this column do")
         elif kind == "category" and cell not in attribute["values"]:
             table.fault(
                 at, name, f"'{cells[at][:40]}' is new to the model, which knows {some(attribute['values'], 10)}"
@@ -146,7 +149,3 @@ def _value(cell: str, decimal: str) -> float:
 
 def _most(flags: list[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
-
-
-def some(names: Sequence[str], count: int = 4) -> str:
-    return ", ".join(names[:count]) + f" and {len(names) - count:,} more" * (len(names) > count)

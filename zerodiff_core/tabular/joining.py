@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zerodiff_core.data.dataset import Dataset, Floats, Indices
-from zerodiff_core.errors import refuse
+from zerodiff_core.errors import refuse, some
 from zerodiff_core.tabular.attributes import (
     TEXT_MODEL,
     describe,
     encode,
     infer_attributes,
     look_alikes,
-    some,
     unlearnable,
 )
 from zerodiff_core.tabular.classes import ClassTable
 from zerodiff_core.tabular.sheet import key
 
-SPLITS = {"": False, "train": False, "trainval": False, "val": False, "valid": False, "validation": False, "test": True}
+IS_TEST = {"train": False, "trainval": False, "val": False, "valid": False, "validation": False, "test": True}
 
 
 @dataclass
@@ -41,10 +40,7 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     """The data set, the order in which it has the rows, and notes for the user."""
     faults = list(rows.faults)
     labels = _looked_up(rows, "label", rows.labels, table.index.find, lambda name: _no_class(name, table), faults)
-    splits = rows.splits or [""] * len(labels)
-    test = (
-        _looked_up(rows, "split", splits, lambda s: SPLITS.get(key(s)), "'{}' is not train or test".format, faults) > 0
-    )
+    test = _test_rows(rows, faults)
     seen = np.unique(labels[~test])
     if not faults:
         faults = _design_faults(rows, table, labels, test) + _suspects(rows, labels)
@@ -75,6 +71,17 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     notes = [f"Read {describe(attributes)}.", f"Unseen: {some(unseen, 20)}."]
     notes += [f"{twice:,} test rows are copies of training rows, which flatters the test scores."] * int(twice > 0)
     return data, order, notes + look_alikes(table.names, semantics) + unlearnable(table, attributes, seen.tolist())
+
+
+def _test_rows(rows: Rows, faults: list[str]) -> NDArray[np.bool_]:
+    """Where only the test rows are marked, the others train. Otherwise an empty cell could hide a test row."""
+    splits = rows.splits or [""] * len(rows.labels)
+    meanings = IS_TEST | ({"": False} if set(map(key, set(splits))) <= {"", "test"} else {})
+
+    def fault(cell: str) -> str:
+        return f"'{cell}' is not train or test" if cell else "it says neither train nor test, as other rows do"
+
+    return _looked_up(rows, "split", splits, lambda cell: meanings.get(key(cell)), fault, faults) > 0
 
 
 def _looked_up(
@@ -121,8 +128,8 @@ def _suspects(rows: Rows, labels: Indices) -> list[str]:
     x, faults, classes = rows.features, [], len(np.unique(labels))
     for i in np.flatnonzero((x[:1000] % 1 == 0).all(0)).tolist() if rows.columns and len(x) >= 2 * classes >= 8 else ():
         name, values = rows.columns[i], np.unique(x[:, i])
-        rising = np.ptp(values) == len(x) - 1 or (np.diff(x[:, i]) > 0).all()
-        numbering = rising or re.search(r"(\b|_)(id|index|number|nr)$", key(name))
+        counting = len(set(np.diff(values))) == 1 or (np.diff(x[:, i]) > 0).all()
+        numbering = counting or re.search(r"(\b|_)(id|index|number|nr)$", key(name))
         if len(values) == len(x) and numbering:
             faults.append(f"{rows.source}, column '{name}': it numbers the rows. Remove it, or call it id")
         elif len(values) == classes == np.unique(np.stack([x[:, i], labels]), axis=1).shape[1]:

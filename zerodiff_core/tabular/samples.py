@@ -21,7 +21,7 @@ from zerodiff_core.tabular.sheet import Sheet, as_text, key, number, refuse_repe
 
 ROLES = "id", "label", "split"
 ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
-BLOCK = 1 << 20  # values
+BLOCK, FEWEST_ROWS = 1 << 20, 256  # values at a time, and rows
 EACH_COLUMN, MOST_FAULTS = 3, 20_000  # faults that are shown, and that are looked for
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -206,6 +206,7 @@ class _Parquet(Samples):
                 header += [f"{name}_{i}" for i in range(width)] or [name]
                 self.types += [array.type.value_type] * width if width else [array.type]
             index = (self.file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+            self.ids = _counted_ids(index, self.file.metadata.num_rows)
         super().__init__(path, header, [name for name in index if isinstance(name, str)])
 
     def _spread(self, batch: pa.RecordBatch, columns: Sequence[int]) -> dict[int, pa.Array]:
@@ -221,11 +222,23 @@ class _Parquet(Samples):
         numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
         others = [i for i in columns if not any(test(self.types[i]) for test in numeric)]
         refuse([f"{self.path}, column '{self.header[i]}': it holds {self.types[i]}, and not numbers" for i in others])
+        ids = self.ids
         with undamaged(self.path):
-            for batch in self.file.iter_batches(max(BLOCK // len(self.header), 256), use_threads=False):
+            for batch in self.file.iter_batches(max(BLOCK // len(self.header), FEWEST_ROWS), use_threads=False):
                 arrays = self._spread(batch, [*columns, *self.roles.values()])
                 values = [a.cast(pa.float64(), safe=False) if a.null_count else a for a in (arrays[i] for i in columns)]
-                yield self._from_arrow(values, {role: arrays[i] for role, i in self.roles.items()})
+                own, ids = ids[: len(batch)], ids[len(batch) :]
+                counted = {"id": pa.array(np.arange(own.start, own.stop, own.step))} if own else {}
+                yield self._from_arrow(values, counted | {role: arrays[i] for role, i in self.roles.items()})
+
+
+def _counted_ids(index: list[Any], rows: int) -> range:
+    """pandas stores evenly spaced ids as a rule, and not as a column. Its default index names nothing."""
+    for rule in (each for each in index if isinstance(each, dict)):
+        ids = range(rule["start"], rule["stop"], rule["step"])
+        if len(ids) == rows and (rule["name"] or ids != range(rows)):
+            return ids
+    return range(0)
 
 
 class _NumPy(Samples):

@@ -43,8 +43,12 @@ def drawing() -> Iterator[None]:
         yield
 
 
+def canvas(rows: int, columns: int, height: float) -> Figure:
+    return Figure(figsize=(min(WIDTH, 4.2 * columns), height * rows + 0.4), layout="constrained")
+
+
 def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(min(WIDTH, 4.2 * columns), height * rows + 0.4), layout="constrained")
+    figure = canvas(rows, columns, height)
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 

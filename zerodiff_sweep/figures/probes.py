@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Ellipse
 
-from zerodiff_sweep.figures import COLOURS, Picture, pages, panels, short
+from zerodiff_sweep.figures import COLOURS, Picture, canvas, pages, panels, short
 from zerodiff_sweep.probes import GAPS, Found
 from zerodiff_sweep.results import mean_and_margin
 
@@ -97,8 +97,7 @@ def _sdi(found: Found) -> Iterator[Picture]:
         yield Picture(f"scatter{suffix}", "Each class's scatter, and the gap between the two extremes.", figure)
     caption = "Seed 0's simplest and most complex class after each reverse step: PCA, t-SNE and 95% ellipses."
     for suffix, firsts in pages([(cell, seeds[0]) for cell, seeds in found if seeds[0]["points"]]):
-        figure, _ = panels(len(firsts), 4, 2.5)
-        figure.clear()
+        figure = canvas(len(firsts), 4, 2.5)
         for (cell, seed), row in zip(firsts, figure.subfigures(len(firsts), 1, squeeze=False).flat, strict=True):
             simple, hard = (short(name, 30) for name in seed["names"])
             row.suptitle(f"{short(str(cell), 60)}: {simple} (blue, simplest) and {hard} (red, most complex)", size=9.5)
