@@ -41,6 +41,10 @@ class Runtime:
     waited_seconds: float = 0
     skipped_seconds: float = 0
 
+    @property
+    def staged_seconds(self) -> float:
+        return sum(cost.seconds for cost in self.costs.values())
+
     def key(self, stage: str, *inputs: object) -> str:
         where = self.hardware.device, self.hardware.precision, torch.__version__
         return f"{stage}-{digest(VERSIONS[stage], where, self.salt, self.step_limit, inputs)}"
@@ -69,12 +73,12 @@ class Runtime:
             cost.reused += 1
             cost.saved_seconds += value.pop("seconds").item()
             return value
-        start = time.perf_counter()
+        start, waited, staged = time.perf_counter(), self.waited_seconds, self.staged_seconds
         value = {name: tensor.contiguous() for name, tensor in sorted(compute().items())}  # as if it had been loaded
-        seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start - (self.waited_seconds - waited)
         self.cache.put(key, entry, value | {"seconds": torch.tensor(seconds)})
         cost.computed += 1
-        cost.seconds += seconds
+        cost.seconds += seconds - (self.staged_seconds - staged)  # stages that ran inside it count for themselves
         return value
 
     def once(self, key: str, compute: Callable[[], Tensors]) -> Tensors:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from zerodiff_sweep.options import Options
-from zerodiff_sweep.progress import CellProgress, run_seconds
+from zerodiff_sweep.progress import CellProgress, run_seconds, tuning_left
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Run
 from zerodiff_sweep.search import suggest
@@ -125,5 +125,5 @@ class Planner:
         cells = list(self.cells.values())
         seeds = [seed for _, seed in run_seconds(cells)]
         trial = self.options.folds * max(cell.fold_seconds.value for cell in cells)
-        work = sum(seed * cell.cell.seeds for cell, seed in zip(cells, seeds, strict=True))
+        work = sum(seed * cell.cell.seeds for cell, seed in zip(cells, seeds, strict=True)) + tuning_left(cells)
         return trial + work / self.capacity.workers + max(seeds)

@@ -17,7 +17,7 @@ from zerodiff_core.fit import Fit
 from zerodiff_core.hardware import Hardware
 from zerodiff_core.protocol import evaluate
 from zerodiff_core.runtime import Runtime
-from zerodiff_sweep.progress import FULL_FIT, CellProgress, duration, run_seconds
+from zerodiff_sweep.progress import FULL_FIT, CellProgress, duration, run_seconds, tuning_left
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.remote.data import at_hand
 from zerodiff_sweep.request import Request
@@ -35,11 +35,14 @@ def preview(request: Request, record: Record) -> Table:
     if record.exists:
         record.manifest().extended(request.manifest)  # refuses what the real run would
         notes = record.manifest().revisions(request.manifest)
-    rows, total, runs = [], 0.0, 0
-    for cell in request.manifest.cells:
-        progress = CellProgress(cell, record.runs(cell))
+    cells = [CellProgress(cell, record.runs(cell)) for cell in request.manifest.cells]
+    rows, total, runs = [], tuning_left(cells), 0
+    tuned = {progress.cell.tuning for progress in cells if progress.winner}
+    for progress in cells:
+        cell = progress.cell
         trials, seeds = progress.trials_left, len(progress.seeds_left)
-        seconds = _seconds(request, progress) if trials or seeds else 0
+        seconds = _seconds(request, progress, bool(cell.tuning) and cell.tuning in tuned) if trials or seeds else 0
+        tuned.add(cell.tuning)
         done = f"{progress.searched}/{cell.trials}", f"{len(progress.results)}/{cell.seeds}"
         rows.append([*cell.columns, *done, str(trials + seeds), duration(seconds)])
         total, runs = total + seconds, runs + trials + seeds
@@ -53,7 +56,8 @@ def preview(request: Request, record: Record) -> Table:
     return Table(f"Plan: {request.manifest.title}", header, rows, notes)
 
 
-def _seconds(request: Request, progress: CellProgress) -> float:
+def _seconds(request: Request, progress: CellProgress, tuned: bool) -> float:
+    """`tuned` says that another cell pays for its extractors."""
     options, trials, seeds = request.options, progress.trials_left, len(progress.seeds_left)
     if progress.winner:
         [(trial, seed)] = run_seconds([progress])
@@ -62,7 +66,7 @@ def _seconds(request: Request, progress: CellProgress) -> float:
     first, shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
     later = (own + shared * (1 - FOUND * options.reuse)) * max(1, options.folds * (FOLDS_RUN if options.prune else 1))
     fits = options.folds + FULL_FIT * seeds * (2 if data.whole else 1)
-    return (first + shared + own) * fits + later * (trials - 1)
+    return (first * (not tuned) + shared + own) * fits + later * (trials - 1)
 
 
 def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tuple[float, float, float]:

@@ -34,19 +34,23 @@ class CellProgress:
         self.searched = 0
         self.rungs: dict[int, list[float]] = defaultdict(list)  # complete trials' sorted means after so many folds
         self.trial_seconds, self.fold_seconds, self.seed_seconds = Mean(), Mean(), Mean()
+        self.tuning_seconds = 0.0  # in its search
         for run in sorted(runs, key=lambda run: (run.trial, -1 if run.seed is None else run.seed)):
             self.add(run)
 
     def add(self, run: Run) -> None:
         self.runs[run.trial, run.seed] = run
+        shared = ("backbone", "extractor") if self.cell.tuning else ("backbone",)  # the next run will find these done
+        seconds = max(0, run.seconds - run.waited_seconds - run.total("seconds", shared))
         if run.finished and run.seed is None:
             self.searched += run.trial < self.cell.trials
-            self.trial_seconds.add(run.seconds)
+            self.trial_seconds.add(seconds)
+            self.tuning_seconds += run.total("seconds", ["extractor"])
         if run.state != "complete":
             return
         if run.seed is not None:
-            return self.seed_seconds.add(run.seconds)
-        self.fold_seconds.add((run.seconds + run.saved_seconds) / len(run.fold_means))
+            return self.seed_seconds.add(seconds)
+        self.fold_seconds.add((seconds + run.saved_seconds - run.total("saved_seconds", shared)) / len(run.fold_means))
         for count, mean in enumerate(run.fold_means, start=1):
             bisect.insort(self.rungs[count], mean)
         if self.winner is None or (run.val_h, -run.trial) > (self.winner.val_h, -self.winner.trial):
@@ -95,16 +99,33 @@ class CellProgress:
 
 
 def run_seconds(cells: Sequence[CellProgress]) -> list[tuple[float, float]]:
-    """What a trial and a confirmation take in each cell. An unmeasured cell counts as the others' mean, or 0."""
+    """What a trial and a confirmation take in each cell, without shared fine-tuning.
+
+    An unmeasured cell counts as the others' mean, or 0.
+    """
     trials = [cell.trial_seconds.value for cell in cells]
     seeds = [cell.seed_seconds.value or FULL_FIT * cell.fold_seconds.value for cell in cells]
     filled = ([x or sum(xs) / max(1, len(xs) - xs.count(0)) for x in xs] for xs in (trials, seeds))
     return list(zip(*filled, strict=True))
 
 
+def tuning_left(cells: Sequence[CellProgress]) -> float:
+    """Seconds of fine-tuning for the confirmations. Cells that share extractors tune once for each seed."""
+    groups = defaultdict(list)
+    for each in cells:
+        groups[each.cell.tuning].append(each)
+    seconds = 0.0
+    for tuning, group in groups.items():
+        if tuning and (folds := max(len(each.rungs) for each in group)):
+            seeds = min(len(each.seeds_left) for each in group)
+            seconds += seeds * FULL_FIT * sum(each.tuning_seconds for each in group) / folds
+    return seconds
+
+
 def seconds_left(cells: Sequence[CellProgress], workers: int) -> float:
     each = zip(cells, run_seconds(cells), strict=True)
-    return sum(cell.trials_left * trial + len(cell.seeds_left) * seed for cell, (trial, seed) in each) / workers
+    work = sum(cell.trials_left * trial + len(cell.seeds_left) * seed for cell, (trial, seed) in each)
+    return (work + tuning_left(cells)) / workers
 
 
 def duration(seconds: float) -> str:

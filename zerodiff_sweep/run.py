@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -35,6 +36,16 @@ class Cell:
     def line(self) -> tuple[str, bool]:
         """What its revision is one of. On images a method has more stages and settings."""
         return self.method, self.recipe.on_images
+
+    @cached_property
+    def tuning(self) -> str:
+        """Equal for cells that share fine-tuned extractors. Empty with no images, or if each trial has its own."""
+        recipe = self.recipe
+        if not recipe.on_images or any(name.startswith("extractor.") for name in recipe.space):
+            return ""
+        return digest(
+            self.dataset, self.ratio, {k: v for k, v in recipe.settings.items() if k.startswith("extractor.")}
+        )
 
     @cached_property
     def id(self) -> str:
@@ -99,7 +110,10 @@ class Run:
 
     @property
     def saved_seconds(self) -> float:
-        return sum(cost["saved_seconds"] for cost in self.costs.values())
+        return self.total("saved_seconds", self.costs)
+
+    def total(self, figure: str, stages: Iterable[str]) -> float:
+        return sum(self.costs[stage][figure] for stage in stages if stage in self.costs)
 
     def check(self, stored_as: str) -> None:
         """Raises if a file's content could not have been a run's."""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,16 @@ def test_two_that_want_a_stage_at_once_compute_it_once(tmp_path):
     results.append(second.once("drg-1", lambda: {"x": torch.zeros(1)}))
     thread.join()
     assert [result["x"].item() for result in results] == [1, 1]
+
+
+def test_a_stage_inside_another_is_counted_once(runtime):
+    def inner():
+        threading.Event().wait(0.2)
+        return {"x": torch.ones(1)}
+
+    start = time.perf_counter()
+    runtime.once("outer-1", lambda: runtime.once("inner-1", inner))
+    assert 0.2 <= runtime.costs["inner"].seconds <= runtime.staged_seconds <= time.perf_counter() - start
 
 
 @pytest.mark.parametrize(("preset", "precision"), [("fast", "float32"), ("fast", "bfloat16"), ("authors", "float32")])

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from tests import toys
 from tests.sweep.harness import wait_for
+from zerodiff_core.recipe import Recipe
 from zerodiff_sweep import tracking
 from zerodiff_sweep.manifest import Manifest
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.planner import ATTEMPTS, Planner
-from zerodiff_sweep.progress import CellProgress
+from zerodiff_sweep.progress import CellProgress, seconds_left
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Cell, Run
 from zerodiff_sweep.search import suggest
@@ -110,6 +111,20 @@ def test_the_search_ends_in_time_for_the_confirmations(tmp_path, monkeypatch):
         now[0] += (seconds := 10 if run.seed is None else 7.5)
         planner.report(run, update(1, 1, seconds=seconds))
     assert 80 < now[0] <= 100 and all(len(progress.results) == 2 for progress in planner.cells.values())
+
+
+def test_the_time_left_counts_fine_tuning_once_for_the_cells_that_share_it():
+    def progress(method, seconds, figure):
+        recipe = Recipe.of(method, "fast", "", {}, {}, images=True)
+        costs = {
+            name: {"seconds": 0, "saved_seconds": 0, figure: x} for name, x in (("backbone", 500), ("extractor", 200))
+        }
+        run = Run("", 0, None, {}, **update(1, 1, seconds=seconds), costs=costs)
+        return CellProgress(Cell("toy", "att", 1, method, "r1", recipe, "cpu", "float32", 4, 2), [run])
+
+    cells = [progress("zerodiff", 710, "seconds"), progress("vaegan", 10, "saved_seconds")]
+    # Each cell has three trials of 10 s and two seeds of 7.5 s to go. Each seed is tuned once, in 150 s.
+    assert seconds_left(cells, workers=1) == 2 * (30 + 15) + 2 * 150
 
 
 @settings(max_examples=15)

@@ -47,17 +47,19 @@ class Tuning:
         whole = settings.tune == "all" or (settings.tune != "last" and runtime.hardware.device == "cuda")
         size = settings.size or min(max(self.album.side, 128), 224)
         self.description: dict[str, Any] = backbone | {"size": size, "whole": whole}
-        self.frozen_key = runtime.key("extractor", self.description, _checksum(name), self.album.hash)
+        # What it alone computes serves every split, so its cost goes under a name of its own.
+        self.frozen_key = "backbone-" + runtime.key("extractor", self.description, _checksum(name), self.album.hash)
         own = replace(settings, views="both", backbone="", sc_backbone="", tune="auto", size=0)
         fitted = self.loss, own, split.train, self.labels[split.train], split.seed, split.name
         self.key = self.frozen_key if settings.tune == "none" else runtime.key("extractor", self.frozen_key, fitted)
 
     def features(self, rows: Indices) -> Tensor:
         """With no augmentation. Frozen features are the same for every split, so all are extracted at once."""
-        every = np.arange(len(self.labels)) if self.settings.tune == "none" else rows
-        key = self.runtime.key("extractor", self.key, every)
+        frozen = self.settings.tune == "none"
+        every = np.arange(len(self.labels)) if frozen else rows
+        key = self.frozen_key if frozen else self.runtime.key("extractor", self.key, rows)
         found = self.runtime.once(key, lambda: {"x": self._extract(every)})["x"]
-        return found[torch.from_numpy(rows)] if self.settings.tune == "none" else found
+        return found[torch.from_numpy(rows)] if frozen else found
 
     @cached_property
     def weights(self) -> Tensors:

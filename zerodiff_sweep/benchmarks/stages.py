@@ -105,7 +105,7 @@ def paper(size: str, folder: Path) -> Iterator[Figure]:
     runtime = Runtime(CPU, Cache(folder), step_limit=STEPS)
     fit = Fit(data, class_folds(data, 1, 1)[0], recipe.fixing({"checkpoints": 1}), runtime)
     whole = once(lambda: list(evaluate(fit)))
-    staged = sum(cost.seconds for cost in runtime.costs.values())
+    staged = runtime.staged_seconds
     total = runtime.skipped_seconds + staged + (whole.seconds - staged) * recipe.settings["checkpoints"]
     cost = Cost(total, whole.peak_mb)
     yield Figure("`paper` fold, projected", "Python", size, cost, "its steps", runtime.skipped_seconds)
