@@ -2,8 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import torch
 
 from zerodiff_core.data.dataset import Floats
 from zerodiff_core.data.images import ImageFiles, pixels
@@ -20,8 +20,9 @@ from zerodiff_core.files import FORMULA, writing
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.tabular.samples import Block, Samples, open_samples
 from zerodiff_core.tabular.sheet import WORKBOOKS
+from zerodiff_core.threads import in_order
 
-HEIGHT = 1 << 18  # scores at a time, which keeps them in the processor's cache
+HEIGHT = 1 << 18  # features or scores at a time, which keeps them in the processor's cache
 
 
 def write_predictions(model: Predictor, source: Path, out: Path, among: str = "all", top: int = 1) -> int:
@@ -30,16 +31,23 @@ def write_predictions(model: Predictor, source: Path, out: Path, among: str = "a
         raise InputError(f"predictions are written as CSV: give --out {out.stem}.csv")
     if out.is_dir() or (out.exists() and not _holds_predictions(out)):
         raise InputError(f"{out} exists, and holds more than predictions: give --out another name")
-    blocks = image_blocks(model, ImageFiles.at(source)) if model.image_extractors else _table_blocks(model, source)
+    if model.image_extractors:
+        blocks = image_blocks(model, ImageFiles.at(source))
+    else:
+        blocks = _table_blocks(model, source)
+        torch.set_num_threads(1)  # the cores take a block each
     names, count = _inert(pa.array(model.names(among))), 0
+
+    def answers(block: Block) -> pa.Table:
+        ids = {"id": _inert(block.text["id"])} if "id" in block.text else {}
+        return pa.table(ids | ranked(model, block.x, among, top, names))
+
     with writing(out) as file:
-        for block in _read_ahead(blocks):
-            ids = {"id": _inert(block.text["id"])} if "id" in block.text else {}
-            columns = ids | ranked(model, block.x, among, top, names)
+        for table in in_order(answers, blocks):
             if not count:
-                file.write(f"{','.join(columns)}\n".encode())
-            pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))
-            count += len(block.x)
+                file.write(f"{','.join(table.column_names)}\n".encode())
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+            count += len(table)
     return count
 
 
@@ -47,7 +55,7 @@ def ranked(model: Predictor, x: Floats, among: str, top: int, names: pa.Array) -
     """`prediction` and `score`, then `prediction_2`, `score_2` and so on."""
     if top < 1:
         raise InputError("top must be at least 1")
-    height, top = max(64, HEIGHT // len(names)), min(top, len(names))
+    height, top = max(256, HEIGHT // max(len(names), x.shape[1])), min(top, len(names))
     blocks = (model.probabilities(x[i : i + height], among).numpy() for i in range(0, len(x), height))
     scores, best = (np.concatenate(each, axis=1) for each in zip(*(_top(p, top) for p in blocks), strict=True))
     if not np.isfinite(scores).all():
@@ -106,16 +114,6 @@ def _table_blocks(model: Predictor, source: Path) -> Iterator[Block]:
     samples = open_samples(source)
     yield from samples.blocks(samples.matching(model.columns, model.width))
     refuse(samples.faults)
-
-
-def _read_ahead(blocks: Iterable[Block]) -> Iterator[Block]:
-    """The next block is read while this one is scored."""
-    rest = iter(blocks)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, rest, None)
-        while (block := coming.result()) is not None:
-            coming = pool.submit(next, rest, None)
-            yield block
 
 
 def _inert(texts: pa.Array) -> pa.Array:

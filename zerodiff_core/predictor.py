@@ -138,7 +138,9 @@ class Predictor:
         samples = dict(zip(self.inputs, torch.from_numpy(x).split(list(self.inputs.values()), dim=1), strict=True))
         if self.extractor["views"] != "both":
             samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
-        scores = classify(part(self.state, "classifier"), embed(self.state, samples))
+        classifier = part(self.state, "classifier")
+        state = {name: x for name, x in self.state.items() if "r.weight" in classifier or not name.startswith("r.")}
+        scores = classify(classifier, embed(state, samples))  # which leaves r out where the classifier does not read it
         scores[:, : self.seen] -= self.penalty
         return scores
 

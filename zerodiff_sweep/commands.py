@@ -120,6 +120,7 @@ def train(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what it has freed
     from zerodiff_core.methods.plugin import name_and_source
     from zerodiff_core.predictions import write_predictions
     from zerodiff_core.predictor import Predictor

@@ -3,13 +3,16 @@
 import dataclasses
 import functools
 import http.server
+import io
 import threading
 import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests import toys
@@ -108,6 +111,34 @@ def test_other_formats_change_nothing(tmp_path, clean, kind):
         book.sheets["Sheet1"]["A1"] = "Our classes"
     data, _ = from_table(path, labels, tmp_path / "classes.xlsx")
     assert content(data)[:2] == content(clean)[:2] and np.allclose(data.semantics, clean.semantics, atol=1e-6)
+
+
+@given(st.lists(st.sampled_from([b"a", b"bc,d", b"\n", b"\r\n", b"\r"]), max_size=40), st.integers(1, 30))
+def test_a_file_is_cut_between_its_lines_and_loses_nothing(pieces, size):
+    content = b"".join(pieces)
+    assume(max(map(len, content.splitlines()), default=0) <= size)
+    chunks = list(map(bytes, samples._whole_lines(io.BytesIO(content), size)))
+    assert b"".join(chunks) == content and all(chunk.endswith((b"\n", b"\r")) for chunk in chunks[:-1])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("odd", ["plain", "two\nlines", "é\r\n" * 3000], ids=len)
+def test_a_file_of_many_blocks_is_read_whole_and_in_order(tmp_path, monkeypatch, encoding, odd):
+    monkeypatch.setattr(samples, "BLOCK", 100)
+    table = pd.DataFrame({"x": np.arange(3000.0), "id": [f"é{n}" for n in range(3000)]})
+    table.loc[2000, "id"] = odd.strip()
+    (path := tmp_path / "x.csv").write_text("Title\n" + table.to_csv(index=False), encoding, newline="")
+    blocks = list(samples.open_samples(path).blocks([0]))
+    assert len(blocks) > 5 and np.concatenate([block.x for block in blocks])[:, 0].tolist() == table["x"].tolist()
+    assert [name for block in blocks for name in block.text["id"].to_pylist()] == table["id"].tolist()
+
+
+def test_parquet_columns_of_every_numeric_type(tmp_path):
+    kinds = pa.int8(), pa.uint64(), pa.float16(), pa.float32(), pa.float64(), pa.bool_(), pa.decimal128(22, 2)
+    table = pa.table({str(kind): pa.array([1, 0, None]).cast(kind) for kind in kinds})
+    pyarrow.parquet.write_table(table, path := tmp_path / "x.parquet")
+    [block] = (found := samples.open_samples(path)).blocks(range(len(kinds)))
+    assert block.x[:2].tolist() == [[1] * 7, [0] * 7] and sum("row 3" in fault for fault in found.faults) == 7
 
 
 def edited(frame, *changes):

@@ -18,6 +18,7 @@ from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.files import undamaged
 from zerodiff_core.limits import within
 from zerodiff_core.tabular.sheet import Sheet, as_text, key, number, refuse_repeats
+from zerodiff_core.threads import in_order
 
 ROLES = "id", "label", "split"
 ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
@@ -96,15 +97,17 @@ class Samples:
     def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         raise NotImplementedError
 
-    def _from_arrow(self, arrays: Sequence[pa.Array], text: dict[str, pa.Array]) -> Block:
-        """Columns stay side by side in memory, which matrix products read as well as rows."""
-        x = np.empty((len(arrays), len([*arrays, *text.values()][0])), np.float32)
-        with np.errstate(over="ignore"):
-            for row, array in zip(x, arrays, strict=True):
-                row[:] = array.to_numpy(zero_copy_only=False)
-        return Block(
-            x.T, {role: pc.utf8_trim_whitespace(a.cast(pa.string()).fill_null("")) for role, a in text.items()}
-        )
+
+def _from_arrow(numbers: pa.RecordBatch, text: dict[str, pa.Array]) -> Block:
+    """Columns stay side by side in memory, which matrix products read as well as rows."""
+    x = (
+        numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        if numbers.num_columns
+        else np.empty((len(numbers), 0))
+    )
+    with np.errstate(over="ignore"):
+        x = x.astype(np.float32, copy=False)
+    return Block(x, {role: pc.utf8_trim_whitespace(a.cast(pa.string()).fill_null("")) for role, a in text.items()})
 
 
 def open_samples(path: Path) -> Samples:
@@ -144,29 +147,34 @@ class _Text(Samples):
             yield Block(x, {role: pa.array(cells, pa.string()) for role, cells in text.items()})
 
     def _quickly(self, columns: Sequence[int], decimal: str) -> Iterator[Block]:
+        """Arrow's own stream of batches would parse on one core."""
         names = [str(i) for i in range(len(self.header))]
         types = dict.fromkeys(names, pa.string()) | {names[i]: pa.float32() for i in columns}
-        reader = pyarrow.csv.open_csv(
-            self.path,
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=self.sheet.header_row,
-                block_size=max(2 * BLOCK, 2000 * len(names)),
-                encoding=self.sheet.encoding.removesuffix("-sig"),
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter),
-            pyarrow.csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal),
-        )
-        for batch in reader:
-            arrays = batch.columns
-            block = self._from_arrow([arrays[i] for i in columns], {r: arrays[i] for r, i in self.roles.items()})
-            strays = any(pc.any(pc.not_equal(arrays[i], "")).as_py() for i in self._nameless)
-            quoted = any(pc.any(pc.starts_with(text, '"')).as_py() for text in block.text.values())
-            texts = (array for array in arrays if array.type == pa.string())
-            broken = any(pc.any(pc.match_substring_regex(text, "[\r\n]")).as_py() for text in texts)
-            if strays or quoted or broken or not (columns and np.isfinite(block.x).all()):
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter)
+        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal)
+        others, nameless = set(range(len(names))) - set(columns), self._nameless
+
+        def parse(numbered: tuple[int, memoryview]) -> Block:
+            at, lines = numbered
+            skipped = 0 if at else self.sheet.header_row
+            reading = pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(lines) + 1, skip_rows=skipped, column_names=names
+            )
+            table = pyarrow.csv.read_csv(pa.py_buffer(lines), reading, parsing, converting)
+            if not (columns and len(table)):
                 raise pa.ArrowInvalid
-            yield block
+            [batch] = table.combine_chunks().to_batches()
+            block = _from_arrow(batch.select(columns), {role: batch[i] for role, i in self.roles.items()})
+            strays = any(pc.any(pc.not_equal(batch[i], "")).as_py() for i in nameless)
+            quoted = any(pc.any(pc.starts_with(text, '"')).as_py() for text in block.text.values())
+            broken = any(pc.any(pc.match_substring_regex(batch[i], "[\r\n]")).as_py() for i in others)
+            if strays or quoted or broken or not np.isfinite(block.x).all():
+                raise pa.ArrowInvalid
+            return block
+
+        with pa.OSFile(str(self.path)) as file:
+            text = pa.transcoding_input_stream(file, self.sheet.encoding.removesuffix("-sig"), "utf-8")
+            yield from in_order(parse, enumerate(_whole_lines(text, max(2 * BLOCK, 2000 * len(names)))))
 
     @property
     def _nameless(self) -> list[int]:
@@ -188,12 +196,27 @@ class _Text(Samples):
         return values
 
 
+def _whole_lines(stream: Any, size: int) -> Iterator[memoryview]:
+    """About `size` bytes at a time."""
+    rest = b""
+    while more := stream.read(size):
+        if len(rest) > size:
+            raise pa.ArrowInvalid
+        text = rest + more
+        end = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+        rest = text[end:]
+        if end:
+            yield memoryview(text)[:end]
+    if rest:
+        yield memoryview(rest)
+
+
 class _Parquet(Samples):
     def __init__(self, path: Path) -> None:
         import pyarrow.parquet
 
         with undamaged(path):
-            self.file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+            self.file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 12, pre_buffer=False)
             first = next(self.file.iter_batches(1), None)
             if first is None:
                 raise InputError(f"{path} has no rows")
@@ -222,14 +245,17 @@ class _Parquet(Samples):
         numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
         others = [i for i in columns if not any(test(self.types[i]) for test in numeric)]
         refuse([f"{self.path}, column '{self.header[i]}': it holds {self.types[i]}, and not numbers" for i in others])
-        ids = self.ids
+        ids, to_cast = self.ids, {i for i in columns if self.types[i] not in (pa.float32(), pa.float64())}
         with undamaged(self.path):
             for batch in self.file.iter_batches(max(BLOCK // len(self.header), FEWEST_ROWS), use_threads=False):
                 arrays = self._spread(batch, [*columns, *self.roles.values()])
-                values = [a.cast(pa.float64(), safe=False) if a.null_count else a for a in (arrays[i] for i in columns)]
+                values = [arrays[i].cast(pa.float64(), safe=False) if i in to_cast else arrays[i] for i in columns]
                 own, ids = ids[: len(batch)], ids[len(batch) :]
                 counted = {"id": pa.array(np.arange(own.start, own.stop, own.step))} if own else {}
-                yield self._from_arrow(values, counted | {role: arrays[i] for role, i in self.roles.items()})
+                text = counted | {role: arrays[i] for role, i in self.roles.items()}
+                yield _from_arrow(
+                    pa.record_batch(values, list(map(str, columns))) if columns else batch.select([]), text
+                )
 
 
 def _counted_ids(index: list[Any], rows: int) -> range:
