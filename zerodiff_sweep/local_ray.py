@@ -10,12 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 STORE_MARGIN = 200 << 20
+# Tune gives each run a new thread, and glibc each thread a heap that keeps what it frees: gigabytes, on images.
+WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 
 
 @contextmanager
 def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
     """Ray must not have been imported yet."""
     os.environ.update(
+        WORKER_ENVIRONMENT,
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_MAC_LARGE_OBJECT_STORE="1",  # without these two, Ray refuses large data

@@ -1,7 +1,7 @@
 """How far each cell has got, and what the rest will cost."""
 
 import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ class CellProgress:
         self.searched = 0
         self.rungs: dict[int, list[float]] = defaultdict(list)  # complete trials' sorted means after so many folds
         self.trial_seconds, self.fold_seconds, self.seed_seconds = Mean(), Mean(), Mean()
-        self.tuning_seconds = 0.0  # in its search
+        self.tuning_seconds: dict[int | None, float] = defaultdict(float)  # by seed, with None for the search
         for run in sorted(runs, key=lambda run: (run.trial, -1 if run.seed is None else run.seed)):
             self.add(run)
 
@@ -45,9 +45,9 @@ class CellProgress:
         if run.finished and run.seed is None:
             self.searched += run.trial < self.cell.trials
             self.trial_seconds.add(seconds)
-            self.tuning_seconds += run.total("seconds", ["extractor"])
         if run.state != "complete":
             return
+        self.tuning_seconds[run.seed] += run.total("seconds", ["extractor"])
         if run.seed is not None:
             return self.seed_seconds.add(seconds)
         self.fold_seconds.add((seconds + run.saved_seconds - run.total("saved_seconds", shared)) / len(run.fold_means))
@@ -117,8 +117,9 @@ def tuning_left(cells: Sequence[CellProgress]) -> float:
     seconds = 0.0
     for tuning, group in groups.items():
         if tuning and (folds := max(len(each.rungs) for each in group)):
-            seeds = min(len(each.seeds_left) for each in group)
-            seconds += seeds * FULL_FIT * sum(each.tuning_seconds for each in group) / folds
+            spent = sum((Counter(each.tuning_seconds) for each in group), Counter())
+            guess = FULL_FIT * spent.pop(None, 0) / folds
+            seconds += min(len(each.seeds_left) for each in group) * (spent.total() / len(spent) if spent else guess)
     return seconds
 
 

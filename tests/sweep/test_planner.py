@@ -125,6 +125,8 @@ def test_the_time_left_counts_fine_tuning_once_for_the_cells_that_share_it():
     cells = [progress("zerodiff", 710, "seconds"), progress("vaegan", 10, "saved_seconds")]
     # Each cell has three trials of 10 s and two seeds of 7.5 s to go. Each seed is tuned once, in 150 s.
     assert seconds_left(cells, workers=1) == 2 * (30 + 15) + 2 * 150
+    cells[0].add(Run("", 0, 0, {}, "complete", seconds=407, costs={"extractor": {"seconds": 400}}))
+    assert seconds_left(cells, workers=1) == (30 + 7) + (30 + 15) + 400
 
 
 @settings(max_examples=15)

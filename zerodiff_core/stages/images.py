@@ -54,12 +54,18 @@ class Tuning:
         self.key = self.frozen_key if settings.tune == "none" else runtime.key("extractor", self.frozen_key, fitted)
 
     def features(self, rows: Indices) -> Tensor:
-        """With no augmentation. Frozen features are the same for every split, so all are extracted at once."""
-        frozen = self.settings.tune == "none"
-        every = np.arange(len(self.labels)) if frozen else rows
-        key = self.frozen_key if frozen else self.runtime.key("extractor", self.key, rows)
-        found = self.runtime.once(key, lambda: {"x": self._extract(every)})["x"]
-        return found[torch.from_numpy(rows)] if frozen else found
+        """With no augmentation."""
+        if self.settings.tune == "none":
+            return self._frozen_features[torch.from_numpy(rows)]
+        return self._stored(self.runtime.key("extractor", self.key, rows), rows)
+
+    @cached_property
+    def _frozen_features(self) -> Tensor:
+        """They are the same for every split, so all are extracted at once."""
+        return self._stored(self.frozen_key, np.arange(len(self.labels)))
+
+    def _stored(self, key: str, rows: Indices) -> Tensor:
+        return self.runtime.once(key, lambda: {"x": self._extract(rows)})["x"]
 
     @cached_property
     def weights(self) -> Tensors:

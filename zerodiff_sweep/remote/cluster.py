@@ -15,6 +15,7 @@ from ray.exceptions import GetTimeoutError
 
 from zerodiff_core.errors import InputError
 from zerodiff_core.hardware import Hardware
+from zerodiff_sweep.local_ray import WORKER_ENVIRONMENT
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.remote.bucket import Bucket
 from zerodiff_sweep.remote.head import Head
@@ -34,7 +35,7 @@ class Cluster(Site):
                 "RAY_ADDRESS must be `auto` or HOST:PORT, on one of the cluster's nodes: else use --cluster"
             )
         try:
-            code = {"py_modules": [str(package) for package in PACKAGES]}
+            code = {"py_modules": [str(package) for package in PACKAGES], "env_vars": WORKER_ENVIRONMENT}
             ray.init(
                 address, runtime_env=code, logging_level=logging.CRITICAL, log_to_driver=False, ignore_reinit_error=True
             )
