@@ -20,7 +20,7 @@ from zerodiff_sweep.planner import ATTEMPTS, Planner
 from zerodiff_sweep.progress import CellProgress, seconds_left
 from zerodiff_sweep.record import Record
 from zerodiff_sweep.run import Cell, Run
-from zerodiff_sweep.search import suggest
+from zerodiff_sweep.search import importances, suggest
 from zerodiff_sweep.site import Capacity
 
 
@@ -166,6 +166,14 @@ def test_the_sampler_sees_the_trials_of_earlier_drivers(monkeypatch):
     monkeypatch.setattr(optuna.Study, "ask", lambda study, space: seen.extend(study.trials) or ask(study, space))
     suggest(progress, 4, "tpe")
     assert [(trial.params, trial.value) for trial in seen] == [(run.params, run.val_h) for run in progress.trials]
+
+
+def test_importance_finds_a_listed_setting_in_ten_trials():
+    def outcome(params):
+        return update(params["dfg.semantics.power"] + 0.1 * params["dfg.semantics.flatten"])
+
+    firsts = [next(iter(importances(searched("random", ratio, outcome, 10)))) for ratio in range(10)]
+    assert firsts.count("dfg.semantics.power") >= 8
 
 
 def test_the_sampler_learns_to_avoid_divergence():
