@@ -34,9 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(1, "this machine has too little memory for that")
     except Diverged as error:
         return _fail(1, str(error))
-    except (KeyboardInterrupt, SystemExit) as stop:
-        if isinstance(stop, SystemExit) and stop.code != signal.SIGTERM:  # Ray puts in a handler that exits with this
-            raise
+    except KeyboardInterrupt:
         resumable = args.command in RESUMABLE and not getattr(args, "cluster", None)
         return _fail(130, "interrupted" + ". The same command resumes" * resumable)
     except OSError as error:

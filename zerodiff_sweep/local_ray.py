@@ -3,15 +3,26 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 STORE_MARGIN = 200 << 20
 # Tune gives each run a new thread, and glibc each thread a heap that keeps what it frees: gigabytes, on images.
 WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+
+
+def connect(**options: Any) -> None:
+    """`ray.init`, without its logs, since a crash is reported with its run, and without its own way out at SIGTERM."""
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
@@ -36,14 +47,12 @@ def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
         home, os.environ["HOME"] = str(Path.home()), scratch
         try:
             try:
-                ray.init(
+                connect(
                     address="local",
                     num_cpus=cpus,
                     num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=data_bytes + STORE_MARGIN,
-                    logging_level=logging.CRITICAL,  # a crash is reported once, with its run
-                    log_to_driver=False,
                     _temp_dir=scratch,
                 )
             finally:

@@ -1,6 +1,5 @@
 """The running Ray cluster that `RAY_ADDRESS` names."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from ray.exceptions import GetTimeoutError
 
 from zerodiff_core.errors import InputError
 from zerodiff_core.hardware import Hardware
-from zerodiff_sweep.local_ray import WORKER_ENVIRONMENT
+from zerodiff_sweep.local_ray import WORKER_ENVIRONMENT, connect
 from zerodiff_sweep.options import Options
 from zerodiff_sweep.remote.bucket import Bucket
 from zerodiff_sweep.remote.head import Head
@@ -36,9 +35,7 @@ class Cluster(Site):
             )
         try:
             code = {"py_modules": [str(package) for package in PACKAGES], "env_vars": WORKER_ENVIRONMENT}
-            ray.init(
-                address, runtime_env=code, logging_level=logging.CRITICAL, log_to_driver=False, ignore_reinit_error=True
-            )
+            connect(address=address, runtime_env=code, ignore_reinit_error=True)
         except ConnectionError as error:
             raise InputError(f"RAY_ADDRESS is {address}, but no Ray answers there: {error}") from None
         self.capacity = Capacity.of(_all_nodes(), options)
