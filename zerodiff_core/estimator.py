@@ -74,9 +74,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 torch.set_num_threads(threads)
                 torch.set_flush_denormal(False)
         index = Names(model.class_names)
-        spelt = {
-            index.find(as_text(label)): as_text(label) if numbered else str(label) for label in sorted(set(labels))
-        }
+        spelt = {index.find(as_text(each)): as_text(each) if numbered else str(each) for each in dict.fromkeys(labels)}
         names = [spelt.get(at, name) for at, name in enumerate(model.class_names)]
         self.model_ = replace(model, class_names=names, numbered=numbered)
         return self

@@ -22,8 +22,10 @@ from zerodiff_core.keys import digest
 from zerodiff_core.limits import matrix_within
 from zerodiff_core.tabular.attributes import TEXT_MODEL
 from zerodiff_core.tabular.classes import ClassTable
+from zerodiff_core.tabular.formats import open_samples
+from zerodiff_core.tabular.formats.arrays import load_array, texts
 from zerodiff_core.tabular.joining import Rows, join
-from zerodiff_core.tabular.samples import Samples, load_array, open_samples, texts
+from zerodiff_core.tabular.samples import Samples
 from zerodiff_core.tabular.sheet import key
 
 Imported = tuple[Dataset, list[str]]  # with notes for the user

@@ -18,7 +18,8 @@ from zerodiff_core.data.images import ImageFiles, pixels
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.files import FORMULA, writing
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.tabular.samples import Block, Samples, open_samples
+from zerodiff_core.tabular.formats import open_samples
+from zerodiff_core.tabular.samples import Block, Samples
 from zerodiff_core.tabular.sheet import WORKBOOKS
 from zerodiff_core.threads import in_order
 

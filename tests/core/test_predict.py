@@ -18,7 +18,7 @@ from zerodiff_core.errors import InputError
 from zerodiff_core.estimator import ZeroShotClassifier
 from zerodiff_core.extension import with_semantics
 from zerodiff_core.methods import METHODS
-from zerodiff_core.tabular import samples
+from zerodiff_core.tabular.samples import Samples
 from zerodiff_sweep.cli import main
 
 DATA = toys.dataset()
@@ -89,7 +89,7 @@ def test_the_estimator_keeps_test_rows_out_and_answers_as_y_is_spelt():
 
 
 def test_the_command_keeps_ids_matches_columns_and_writes_no_formula(fitted, predict, monkeypatch):
-    monkeypatch.setattr(samples, "BLOCK", 100)
+    monkeypatch.setattr(Samples, "block_values", 100)
     table = pd.concat([TEST] * 8).iloc[:, ::-1].rename(columns=str.upper)
     ids = ["007", "@cmd", "-1+A1", "-5", 'a,"b"', "a=b", *map(str, range(len(table) - 6))]
     answers = predict(table.assign(ID=ids, note="x"), "--top=3")
@@ -103,7 +103,7 @@ def test_the_command_keeps_ids_matches_columns_and_writes_no_formula(fitted, pre
 
 
 def test_a_fault_anywhere_leaves_the_last_predictions_and_other_files_alone(predict, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(samples, "BLOCK", 100)
+    monkeypatch.setattr(Samples, "block_values", 100)
     before, table = predict(TEST), pd.concat([TEST] * 8, ignore_index=True).astype(object)
     table.loc[1150, "f3"] = "oops"
     predict(table, status=2), predict(TEST.drop(columns="f7"), status=2)

@@ -6,6 +6,7 @@ import http.server
 import io
 import threading
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,9 @@ from zerodiff_core import hub
 from zerodiff_core.data import load_data
 from zerodiff_core.errors import InputError
 from zerodiff_core.importing import from_table
-from zerodiff_core.tabular import samples
+from zerodiff_core.tabular.classes import ClassTable
+from zerodiff_core.tabular.formats import ParquetSamples, open_samples, sheets
+from zerodiff_core.tabular.samples import Samples
 from zerodiff_sweep.cli import main
 
 FEATURES, CLASSES = toys.frames(toys.dataset(rows=2, width=3))
@@ -117,18 +120,18 @@ def test_other_formats_change_nothing(tmp_path, clean, kind):
 def test_a_file_is_cut_between_its_lines_and_loses_nothing(pieces, size):
     content = b"".join(pieces)
     assume(max(map(len, content.splitlines()), default=0) <= size)
-    chunks = list(map(bytes, samples._whole_lines(io.BytesIO(content), size)))
+    chunks = list(map(bytes, sheets._whole_lines(io.BytesIO(content), size)))
     assert b"".join(chunks) == content and all(chunk.endswith((b"\n", b"\r")) for chunk in chunks[:-1])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("odd", ["plain", "two\nlines", "é\r\n" * 3000], ids=len)
 def test_a_file_of_many_blocks_is_read_whole_and_in_order(tmp_path, monkeypatch, encoding, odd):
-    monkeypatch.setattr(samples, "BLOCK", 100)
+    monkeypatch.setattr(Samples, "block_values", 100)
     table = pd.DataFrame({"x": np.arange(3000.0), "id": [f"é{n}" for n in range(3000)]})
     table.loc[2000, "id"] = odd.strip()
     (path := tmp_path / "x.csv").write_text("Title\n" + table.to_csv(index=False), encoding, newline="")
-    blocks = list(samples.open_samples(path).blocks([0]))
+    blocks = list(open_samples(path).blocks([0]))
     assert len(blocks) > 5 and np.concatenate([block.x for block in blocks])[:, 0].tolist() == table["x"].tolist()
     assert [name for block in blocks for name in block.text["id"].to_pylist()] == table["id"].tolist()
 
@@ -137,8 +140,17 @@ def test_parquet_columns_of_every_numeric_type(tmp_path):
     kinds = pa.int8(), pa.uint64(), pa.float16(), pa.float32(), pa.float64(), pa.bool_(), pa.decimal128(22, 2)
     table = pa.table({str(kind): pa.array([1, 0, None]).cast(kind) for kind in kinds})
     pyarrow.parquet.write_table(table, path := tmp_path / "x.parquet")
-    [block] = (found := samples.open_samples(path)).blocks(range(len(kinds)))
+    [block] = (found := open_samples(path)).blocks(range(len(kinds)))
     assert block.x[:2].tolist() == [[1] * 7, [0] * 7] and sum("row 3" in fault for fault in found.faults) == 7
+
+
+@given(st.permutations(range(7)), st.integers(0, 7))
+def test_any_choice_of_parquets_vectors_and_scalars_in_any_order(tmp_path_factory, order, count):
+    x, path = np.arange(70.0).reshape(10, 7), tmp_path_factory.mktemp("vectors") / "x.parquet"
+    pd.DataFrame({"u": list(x[:, :3]), "a": x[:, 3], "v": list(x[:, 4:6].astype(int)), "b": x[:, 6]}).to_parquet(path)
+    with mock.patch.multiple(ParquetSamples, fewest_rows=4, block_values=1):
+        blocks = [block.x for block in open_samples(path).blocks(order[:count])]
+    assert len(blocks) == 3 and np.array_equal(np.concatenate(blocks), x[:, order[:count]])
 
 
 def edited(frame, *changes):
@@ -240,8 +252,8 @@ def test_it_points_out_what_the_attributes_cannot_teach(tmp_path):
 
 @pytest.mark.parametrize("ids", [np.arange(48) * 7 % 48, np.arange(48), 1000 - 3 * np.arange(48)])
 def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids):
-    monkeypatch.setattr(samples, "FEWEST_ROWS", 1)
-    monkeypatch.setattr(samples, "BLOCK", 100)
+    monkeypatch.setattr(ParquetSamples, "fewest_rows", 1)
+    monkeypatch.setattr(Samples, "block_values", 100)
     table = FEATURES.assign(id=ids, split=["", "test"] + [""] * 44 + ["test"] * 2)
     whole, _ = imported(tmp_path, table, CLASSES)
     table.drop(columns="label").set_index("id").rename_axis("sample").to_parquet(tmp_path / "x.parquet")
@@ -252,6 +264,14 @@ def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids)
     labels.to_csv(tmp_path / "y.csv", index=False)
     data, _ = from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
     assert data.hashes == whole.hashes and (len(data.test_seen), len(data.test_unseen)) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "header", ["name,what it looks like", "animal,Description of the animal", "animal,What does it look like?"]
+)
+def test_a_wordy_header_is_still_a_header(tmp_path, header):
+    (path := tmp_path / "classes.csv").write_text(f"{header}\ncat,a small furry hunter\ndog,it barks at strangers\n")
+    assert (ClassTable(path).names, ClassTable(path).faults) == (["cat", "dog"], [])
 
 
 def test_numbers_as_names_survive_a_spreadsheet(tmp_path, clean):

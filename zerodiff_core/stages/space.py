@@ -64,7 +64,8 @@ def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor
         rows -= means[classes]
     residual = x
     solved = means.T
-    if (variance := residual.square().mean()) > 1e-12:
+    variance = torch.stack([rows.square().sum() for rows in residual.split(1 << 16)]).sum() / residual.numel()
+    if variance > 1e-12:
         residual *= ((1 - settings.shrinkage) / (settings.shrinkage * variance * len(x))).sqrt()
         wide = len(x) < x.shape[1]
         gram = _lower_gram(residual if wide else residual.T)

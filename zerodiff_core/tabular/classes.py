@@ -65,10 +65,13 @@ class ClassTable:
             self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
         self.index = Names(self.names)
         again = any(key(name) in map(key, cells) and not _is_number(name) for name, cells in self.columns.items())
-        prose = key(sheet.header[first]) not in NAME_COLUMNS and any(map(_reads_like, self.columns.items()))
+        prose = key(sheet.header[first]) not in NAME_COLUMNS and any(
+            _reads_like(*each) for each in self.columns.items()
+        )
         if again or prose or NAME_COLUMNS & self.index.keys.keys():
             self.faults.append(
                 f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
+                + ". If it is one, call its first column `name`" * prose
             )
         for at, name in enumerate(self.names):
             if not name:
@@ -103,10 +106,12 @@ def _is_attribute(column: Any) -> bool:
     return column.dtype.kind in "biuf" and bool((column % 1).any() or column.nunique() <= len(column) / 2)
 
 
-def _reads_like(column: tuple[str, list[str]]) -> bool:
+def _reads_like(name: str, cells: list[str]) -> bool:
     """Whether a column's name is one more of its descriptions."""
-    name, *cells = (len(text.split()) for text in (column[0], *column[1]))
-    return not column[0].endswith(("?", ":")) and name >= max(3, min(cells) / 2) and sum(cells) >= 3 * len(cells)
+    if name.endswith(("?", ":")) or "descri" in key(name) or len(set(cells)) <= len(cells) / 2:
+        return False
+    words = [len(cell.split()) for cell in cells]
+    return sum(words) >= 3 * len(cells) and len(name.split()) >= max(3, min(words) / 2)
 
 
 def _whole(name: str) -> str:

@@ -38,6 +38,7 @@ MOST_VALUES = 1e8  # in a generated CSV or MATLAB file
 READERS: dict[str, Any] = {
     "csv": ("Arrow reads it", pyarrow.csv.read_csv),
     "parquet": ("Arrow reads it", pyarrow.parquet.read_table),
+    "vectors.parquet": ("Arrow reads it", pyarrow.parquet.read_table),
     "npy": ("NumPy reads it", np.load),
 }
 
@@ -107,12 +108,16 @@ def sweep(trials: int, folder: Path) -> Iterator[Figure]:
 
 def predict(rows: int, folder: Path) -> Iterator[Figure]:
     data, size = generated("small"), f"{rows:,} × 256"
-    frame = pd.DataFrame(data.features[data.trainval]).add_prefix("x")
+    frame = pd.DataFrame(data.features[data.trainval]).add_prefix("x_")
     model = ZeroShotClassifier(_classes(data), folds=1).fit(
         frame, np.take(data.class_names, data.labels[data.trainval])
     )
     model.save(folder / "model")
     x = np.random.default_rng(1).random((rows, 256), np.float32)
+    yield Figure("predict", "Python", size, timed(partial(model.predict, x)), "array is copied", timed(x.copy).seconds)
+    if rows < 1_000_000:
+        yield _served(folder / "model", x[:1000], model)
+    # Writing and reading the files takes gigabytes, which would count in this process's peak.
     for kind, path in _write(folder, x, {"id": np.arange(rows)}, list(READERS)).items():
         cost = command(*ZERODIFF, "predict", folder / "model", path, "--out", folder / "out.csv")
         name, read = READERS[kind]
@@ -121,9 +126,6 @@ def predict(rows: int, folder: Path) -> Iterator[Figure]:
             yield Figure(
                 "predict csv", "command", size, cost, "pandas reads it", timed(partial(pd.read_csv, path)).seconds
             )
-    yield Figure("predict", "Python", size, timed(partial(model.predict, x)), "array is copied", timed(x.copy).seconds)
-    if rows < 1_000_000:
-        yield _served(folder / "model", x[:1000], model)
 
 
 def _served(folder: Path, x: Floats, model: ZeroShotClassifier) -> Figure:
@@ -172,7 +174,10 @@ def _write(folder: Path, x: Floats, others: dict[str, Any], kinds: list[str]) ->
     paths = {kind: folder / f"samples.{kind}" for kind in kinds}
     np.save(paths["npy"], x)
     if "csv" in kinds:
-        table = pa.table(others | {f"x{i}": column for i, column in enumerate(np.ascontiguousarray(x.T))})
+        table = pa.table(others | {f"x_{i}": column for i, column in enumerate(np.ascontiguousarray(x.T))})
         pyarrow.csv.write_csv(table, paths["csv"])
         pyarrow.parquet.write_table(table, paths["parquet"])
+    if "vectors.parquet" in kinds:
+        vectors = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1])
+        pyarrow.parquet.write_table(pa.table(others | {"x": vectors}), paths["vectors.parquet"])
     return paths
