@@ -64,8 +64,9 @@ class Manifest:
                 cells[name] = replace(cell, current=False)  # only a label changed
         cells |= {cell.id: cell for cell in asked.cells}
         _check_size(cells.values())
-        data = self.data | asked.data
-        return replace(asked, id=self.id, data=data, cells=list(cells.values()), environments=self.environments)
+        methods = list(dict.fromkeys(cell.method for cell in cells.values()))
+        ordered = sorted(cells.values(), key=lambda cell: methods.index(cell.method))  # a new revision keeps its row
+        return replace(asked, id=self.id, data=self.data | asked.data, cells=ordered, environments=self.environments)
 
     def revisions(self, asked: "Manifest") -> list[str]:
         """A line for each method that `asked` changes."""

@@ -4,6 +4,7 @@ import math
 import random
 import statistics
 import time
+from dataclasses import replace
 
 import optuna
 import pytest
@@ -76,6 +77,15 @@ def test_a_new_winner_is_confirmed_afresh_and_stands_whatever_its_test_score(tmp
             finish(planner, run, val_h if run.seed is None else test_h)
     progress = CellProgress(cell(), Record(tmp_path).runs(cell()))
     assert [(run.trial, run.seed, run.scores["h"]) for run in progress.results] == [(1, 0, 10), (1, 1, 10)]
+
+
+def test_a_revised_method_keeps_its_place_in_the_table():
+    def manifest(**revisions):
+        cells = [replace(cell(), method=method, revision=revision) for method, revision in revisions.items()]
+        return Manifest("title", {}, {}, cells, 1)
+
+    cells = manifest(a="1", b="1").extended(manifest(a="2", c="1")).cells
+    assert [each.method + each.revision for each in cells if each.current] == ["a2", "b1", "c1"]
 
 
 def test_a_cell_is_confirmed_while_another_still_searches(tmp_path):
