@@ -30,7 +30,7 @@ class IdleWorkshop(Workshop):
 
 
 def seconds_a_trial(trials: int, folder: Path | None, artifacts: str | None) -> float:
-    """From the end of the first trial until MLflow has the last, with one trial at a time."""
+    """From the end of the first trial until MLflow has the last and the report, with one trial at a time."""
     spec = parse_spec("bench", {"ratios": [1], "trials": trials, "workers": 1, "device": "cpu"}, {})
     request = Request.of(spec, load_all(spec), Site(spec.options))
     [cell] = request.manifest.cells
