@@ -139,8 +139,7 @@ class Predictor:
         if self.extractor["views"] != "both":
             samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
         classifier = part(self.state, "classifier")
-        state = {name: x for name, x in self.state.items() if "r.weight" in classifier or not name.startswith("r.")}
-        scores = classify(classifier, embed(state, samples))  # which leaves r out where the classifier does not read it
+        scores = classify(classifier, embed(self.state, samples, with_r="r.weight" in classifier))
         scores[:, : self.seen] -= self.penalty
         return scores
 

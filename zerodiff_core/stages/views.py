@@ -50,12 +50,12 @@ def apply_layer(layer: Tensors, v: Tensor) -> Tensor:
     return leaky_relu(v @ layer["weight"] + layer["bias"], float(layer["leak"]))
 
 
-def embed(state: Tensors, samples: Tensors) -> Tensors:
+def embed(state: Tensors, samples: Tensors, with_r: bool = True) -> Tensors:
     """All that this needs is in `state`, so a stored model runs no code of its method."""
     v = apply_space(part(state, "v"), samples["features"])
     if space := part(state, "joined"):
         v = torch.cat([v, apply_space(space, samples["representations"])], dim=1)
-    if not (space := part(state, "r")):
+    if not (with_r and (space := part(state, "r"))):
         return {"v": v}
     head, layer = part(state, "head"), part(state, "embedding")
     r = apply_head(head, v) if head else apply_layer(layer, v) if layer else samples["representations"]
