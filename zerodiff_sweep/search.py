@@ -58,6 +58,8 @@ def importances(progress: CellProgress) -> dict[str, float]:
     space = _distributions(progress.cell.recipe.space)
     if len(trials) < FEWEST_JUDGED or len(space) < 2 or len({run.fold_means[0] for run in trials}) < 2:
         return {}
+    if all(run.params == trials[0].params for run in trials):  # scores that differ by noise alone make fANOVA raise
+        return {}
     study = optuna.create_study(direction="maximize")
     create = partial(optuna.trial.create_trial, distributions=space)
     study.add_trials(create(value=run.fold_means[0], params=run.params) for run in trials)

@@ -186,6 +186,11 @@ def test_importance_finds_a_listed_setting_in_ten_trials():
     assert firsts.count("dfg.semantics.power") >= 8
 
 
+def test_trials_at_one_point_give_no_importances():
+    params = suggest(CellProgress(cell()), 0, "tpe")
+    assert importances(CellProgress(cell(), [Run("", n, None, params, **update(n)) for n in range(6)])) == {}
+
+
 def test_the_sampler_learns_to_avoid_divergence():
     def outcome(params):
         return {"state": "diverged"} if params["dfg.lr"] > 0.0021 else update(params["dfg.semantics.flatten"])
