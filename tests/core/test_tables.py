@@ -250,11 +250,12 @@ def test_it_points_out_what_the_attributes_cannot_teach(tmp_path):
     assert "apart: class 3, class 27." in notes and "the same 'fins'" in notes and "has the 'home' ice" in notes
 
 
+@pytest.mark.parametrize("train", ["train", ""])
 @pytest.mark.parametrize("ids", [np.arange(48) * 7 % 48, np.arange(48), 1000 - 3 * np.arange(48)])
-def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids):
+def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids, train):
     monkeypatch.setattr(ParquetSamples, "fewest_rows", 1)
     monkeypatch.setattr(Samples, "block_values", 100)
-    table = FEATURES.assign(id=ids, split=["", "test"] + [""] * 44 + ["test"] * 2)
+    table = FEATURES.assign(id=ids, split=[train, "test"] + [train] * 44 + ["test"] * 2)
     whole, _ = imported(tmp_path, table, CLASSES)
     table.drop(columns="label").set_index("id").rename_axis("sample").to_parquet(tmp_path / "x.parquet")
     labels = table[["id", "label"]].assign(comment="", more="").sample(frac=1, random_state=0)
