@@ -4,11 +4,11 @@ from collections import defaultdict
 from typing import get_args, get_origin
 
 from zerodiff_core.methods import METHODS, MODELS, find_method
-from zerodiff_core.recipe import Recipe
+from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.schema import leaves
 from zerodiff_core.stages.settings import ModelSettings
-from zerodiff_sweep.options import Options
-from zerodiff_sweep.variant import shown
+from zerodiff_sweep.study.options import Options
+from zerodiff_sweep.study.variant import shown
 
 FIELDS = {method: leaves(find_method(method).schema) for method in METHODS}
 VALUES = Recipe.of("zerodiff++", "fast", "", {}, {}, images=True).settings

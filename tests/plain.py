@@ -12,10 +12,10 @@ import torch
 from torch.nn.functional import leaky_relu
 
 from tests import toys
-from zerodiff_core.hardware import Hardware
+from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.layers import Linear
-from zerodiff_core.recipe import Recipe
+from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.stages.model import ModelTrainer, Problem
 
 WGANS = "clswgan", "vaegan", "tfvaegan", "cegan", "zla"

@@ -9,14 +9,14 @@ import scipy.io
 import torch
 from PIL import Image
 
-from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
-from zerodiff_core.hardware import Hardware
+from zerodiff_core.evaluation.protocol import confirm, validate
 from zerodiff_core.methods import MODELS, find_method
-from zerodiff_core.protocol import confirm, validate
-from zerodiff_core.recipe import Recipe
-from zerodiff_core.runtime import Runtime
+from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.runtime.cache import Cache
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.schema import leaves
 from zerodiff_core.stages.model import Problem
 
@@ -82,7 +82,7 @@ def frames(data=None):
 
 def backbone(folder, kind="resnet"):
     """A network of a real type, small and with random weights."""
-    from zerodiff_core.hub import library
+    from zerodiff_core.encoders.hub import library
 
     staged = {"hidden_sizes": [8, 16], "depths": [1, 1]}
     flat = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}

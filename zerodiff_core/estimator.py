@@ -13,25 +13,25 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from zerodiff_core.cache import Cache
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.images import ImageFiles
+from zerodiff_core.data.importing import join_images
+from zerodiff_core.data.tables.attributes import TEXT_MODEL
+from zerodiff_core.data.tables.classes import ClassTable, Names
+from zerodiff_core.data.tables.joining import Rows, join
+from zerodiff_core.data.tables.samples import Samples
+from zerodiff_core.data.tables.sheet import as_text
 from zerodiff_core.errors import InputError, some
-from zerodiff_core.extension import with_classes
-from zerodiff_core.hardware import Hardware
-from zerodiff_core.importing import join_images
+from zerodiff_core.evaluation.train import train_one
+from zerodiff_core.inference.new_classes import with_classes
+from zerodiff_core.inference.predictions import finite_rows, matrix_of
 from zerodiff_core.limits import matrix_within
 from zerodiff_core.methods.plugin import name_and_source
-from zerodiff_core.predictions import finite_rows, matrix_of
+from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.recipe import Recipe
-from zerodiff_core.runtime import Runtime
-from zerodiff_core.single import train_one
-from zerodiff_core.tabular.attributes import TEXT_MODEL
-from zerodiff_core.tabular.classes import ClassTable, Names
-from zerodiff_core.tabular.joining import Rows, join
-from zerodiff_core.tabular.samples import Samples
-from zerodiff_core.tabular.sheet import as_text
+from zerodiff_core.runtime.cache import Cache
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.hardware import Hardware
 
 
 class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

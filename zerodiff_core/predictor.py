@@ -13,17 +13,17 @@ import yaml
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from zerodiff_core import tensors
-from zerodiff_core.calibration import USUAL_TEMPERATURE
 from zerodiff_core.errors import InputError, unknown
-from zerodiff_core.files import as_json, check_format, undamaged, write_whole
-from zerodiff_core.keys import digest
+from zerodiff_core.runtime import tensors
+from zerodiff_core.runtime.files import as_json, check_format, undamaged, write_whole
+from zerodiff_core.runtime.keys import digest
+from zerodiff_core.runtime.tensors import Tensors, part
 from zerodiff_core.stages.classifier import classify
-from zerodiff_core.stages.extractors import StoredExtractors, select
+from zerodiff_core.stages.extraction import StoredExtractors, select
 from zerodiff_core.stages.views import embed
-from zerodiff_core.tensors import Tensors, part
 
 FORMAT = 2
+USUAL_TEMPERATURE = 0.05  # for a model that was stored without any
 # This file makes the folder an MLflow model. It names no environment: a package index may hold another zerodiff.
 ML_MODEL = {
     "flavors": {"python_function": {"loader_module": "zerodiff_core.serving"}},

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from zerodiff_core.data.images import ImageFiles
+from zerodiff_core.data.tables.sheet import key
 from zerodiff_core.errors import InputError
-from zerodiff_core.predictions import image_blocks, matrix_of, ranked
+from zerodiff_core.inference.predictions import image_blocks, matrix_of, ranked
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.tabular.sheet import key
 
 
 @dataclass

@@ -19,11 +19,12 @@ import yaml
 from mlflow import MlflowClient
 
 from tests import toys
-from zerodiff_sweep import driver, mirror
 from zerodiff_sweep.cli import main
-from zerodiff_sweep.ledger import embedded_uri
-from zerodiff_sweep.run import Run
-from zerodiff_sweep.site import Link
+from zerodiff_sweep.launch.site import Link
+from zerodiff_sweep.scheduling import driver
+from zerodiff_sweep.store.run import Run
+from zerodiff_sweep.tracking import mlflow_writer
+from zerodiff_sweep.tracking.run_index import embedded_uri
 
 ZERODIFF = [sys.executable, "-m", "zerodiff_sweep"]
 SLOW = {"dfg.length": 250}  # a fold then takes about a second, which leaves time to interfere
@@ -62,9 +63,9 @@ class _Over(BaseException):
     pass
 
 
-def _execute_here(request, manifest, planner, cache, workshop):
+def _execute_here(request, manifest, planner, cache, kind):
     cells, folder = {name: progress.cell for name, progress in planner.cells.items()}, planner.record.folder
-    shop = workshop(
+    worker = kind(
         manifest.id, cells, request.datasets, request.options, request.site.hardware, folder, Link(), cache, None
     )
     while not planner.done:
@@ -75,10 +76,10 @@ def _execute_here(request, manifest, planner, cache, workshop):
                 raise _Over
 
         with suppress(_Over):
-            shop.attempt(Run(**json.loads(json.dumps(vars(run)))), send)
+            worker.attempt(Run(**json.loads(json.dumps(vars(run)))), send)
 
 
-def _copy_store(folder, create=mirror._create_store, empty=[]):  # noqa: B006
+def _copy_store(folder, create=mlflow_writer._create_store, empty=[]):  # noqa: B006
     if not (path := folder / "mlflow.db").exists():
         path.write_bytes(empty[0]) if empty else create(folder)
         empty.append(path.read_bytes())
@@ -86,7 +87,10 @@ def _copy_store(folder, create=mirror._create_store, empty=[]):  # noqa: B006
 
 def main_without_ray(arguments):
     """The command in this process, one run at a time. It spares the start of Ray, where a test is not about Ray."""
-    with mock.patch.object(driver, "_execute", _execute_here), mock.patch.object(mirror, "_create_store", _copy_store):
+    with (
+        mock.patch.object(driver, "_execute", _execute_here),
+        mock.patch.object(mlflow_writer, "_create_store", _copy_store),
+    ):
         return main(list(map(str, arguments)))
 
 

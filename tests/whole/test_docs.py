@@ -19,9 +19,10 @@ from zerodiff_core.limits import LIMITS
 from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.methods.zerodiff import stages
 from zerodiff_core.schema import leaves
-from zerodiff_sweep import cli, commands
-from zerodiff_sweep.options import Options
-from zerodiff_sweep.spec import load_spec
+from zerodiff_sweep import cli
+from zerodiff_sweep.cli.arguments import spec_keys
+from zerodiff_sweep.study.options import Options
+from zerodiff_sweep.study.spec import load_spec
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "dashboards" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -77,8 +78,8 @@ def test_a_pages_commands_studies_and_links_hold(page, tmp_path, monkeypatch):
     for words in commands_of(page):
         if script := re.fullmatch(r"python sweeps/(\w+)\.py", " ".join(words[:2])):
             words = ["zerodiff", "sweep", script[1], *words[2:]]
-        if words[0] == "zerodiff" and (args := cli._parser().parse_args(words[1:])).command is commands.sweep:
-            assert "configs/" in args.study or load_spec(args.study, commands._given(args)).rows
+        if words[0] == "zerodiff" and (args := cli._parser().parse_args(words[1:])).command is cli.sweep.sweep:
+            assert "configs/" in args.study or load_spec(args.study, spec_keys(args)).rows
     (tmp_path / "cvae.py").write_bytes((ROOT / "examples" / "cvae.py").read_bytes())
     for study in (text for text in blocks(page, "yaml") if "methods:" in text):
         (tmp_path / "study.yaml").write_text(study, encoding="utf-8")

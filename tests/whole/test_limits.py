@@ -21,17 +21,17 @@ from tests import toys
 from tests.sweep.harness import main_without_ray
 from tests.whole.test_stored import DATA, STORED
 from zerodiff_core import limits
-from zerodiff_core.cache import Cache
 from zerodiff_core.data import load_data
 from zerodiff_core.errors import InputError
 from zerodiff_core.methods import find_method
 from zerodiff_core.predictor import Predictor
+from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli import main
-from zerodiff_sweep.record import Record
-from zerodiff_sweep.remote.bucket import Bucket
-from zerodiff_sweep.spec import load_spec, parse_spec
-from zerodiff_sweep.status import status
+from zerodiff_sweep.report.status import status
+from zerodiff_sweep.store.bucket import Bucket
+from zerodiff_sweep.store.record import Record
+from zerodiff_sweep.study.spec import load_spec, parse_spec
 
 MODEL = next(STORED.glob("sweep-2/artifacts/*zerodiff*/*/model"))
 

@@ -12,7 +12,7 @@ from tests import toys
 from tests.sweep.harness import main_without_ray
 from zerodiff_core.data import load_data
 from zerodiff_core.errors import InputError
-from zerodiff_core.extension import with_semantics
+from zerodiff_core.inference.new_classes import with_semantics
 from zerodiff_core.predictor import Predictor
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zerodiff_core.data.album import Album
-from zerodiff_core.keys import digest
+from zerodiff_core.data.image_store import ImageStore
+from zerodiff_core.runtime.keys import digest
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -30,7 +30,7 @@ class Dataset:
     representations: Floats | None = None  # r, where it comes with the data
     subsets: dict[float, Indices] = field(default_factory=dict)  # published kept rows, by ratio
     fine_tuned: bool = False
-    images: Album | None = None
+    images: ImageStore | None = None
     columns: tuple[str, ...] = ()  # the features' names, if they have any
     attributes: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes semantics
     sampleless: tuple[int, ...] = ()  # unseen classes that have no rows at all

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pooch
 
-from zerodiff_core.files import new_folder, undamaged
 from zerodiff_core.limits import within
+from zerodiff_core.runtime.files import new_folder, undamaged
 
 
 def fetch_xlsa17(url: str, folder: Path) -> list[Path]:

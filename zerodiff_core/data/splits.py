@@ -6,7 +6,7 @@ import numpy as np
 
 from zerodiff_core.data.dataset import Dataset, Indices
 from zerodiff_core.errors import InputError
-from zerodiff_core.keys import derive_seed
+from zerodiff_core.runtime.keys import derive_seed
 
 CLASS_GROUPS = 4  # a fold holds out a quarter of the classes, also when fewer folds are run
 TRAIN_SHARE = 0.8

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from zerodiff_core.data.album import Album
 from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.image_store import ImageStore
 from zerodiff_core.errors import InputError
-from zerodiff_core.files import check_format, undamaged, write_json
-from zerodiff_core.keys import digest
 from zerodiff_core.limits import matrix_within, within
+from zerodiff_core.runtime.files import check_format, undamaged, write_json
+from zerodiff_core.runtime.keys import digest
 
 FORMAT = 1
 DESCRIPTION, ARRAYS = "dataset.json", "arrays.safetensors"
@@ -47,7 +47,7 @@ def read_imported(folder: Path, semantics_name: str) -> Dataset:
             name=folder.name,
             semantics_name=described["semantics_name"],
             attributes=described["attributes"],
-            images=described["images"] and Album(folder, **described["images"]),
+            images=described["images"] and ImageStore(folder, **described["images"]),
             subsets={float(ratio): np.array(rows, np.int64) for ratio, rows in described["subsets"].items()},
             **fields,
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zerodiff_core.errors import InputError
-from zerodiff_core.keys import digest
+from zerodiff_core.runtime.keys import digest
 from zerodiff_core.schema import leaves
 from zerodiff_core.stages.settings import ModelSettings
 

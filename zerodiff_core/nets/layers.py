@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 
-from zerodiff_core.hardware import Hardware
+from zerodiff_core.runtime.hardware import Hardware
 
 LEAK = 0.2
 QUIET = 1e-4  # a start that is any louder survives short training as noise on unseen classes

@@ -12,9 +12,9 @@ from torch.nn.functional import cross_entropy, normalize
 
 from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.layers import Generating, Linear, place
-from zerodiff_core.stages.evidence import Evidence
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.settings import ClassifierSettings
-from zerodiff_core.tensors import Tensors
+from zerodiff_core.stages.synthesis import Evidence
 
 NATS = 20
 MIN_BATCH = 32

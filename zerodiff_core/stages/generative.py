@@ -5,17 +5,17 @@ from typing import Any
 
 from torch import Tensor
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.nets.layers import place
-from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.evidence import EvidenceFor, by_synthesis
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.feature_space import apply_semantics, apply_space, fit_semantics, fit_space
 from zerodiff_core.stages.model import Model, ModelTrainer, Problem
 from zerodiff_core.stages.settings import SynthesisSettings
-from zerodiff_core.stages.space import apply_semantics, apply_space, fit_semantics, fit_space
+from zerodiff_core.stages.synthesis import EvidenceFor, by_synthesis
+from zerodiff_core.stages.task import Checkpoint, Task
 from zerodiff_core.stages.training import Training, iterations
-from zerodiff_core.stages.views import Spaces, apply_layer
-from zerodiff_core.task import Checkpoint, Task
-from zerodiff_core.tensors import Tensors, nest, part
+from zerodiff_core.stages.views import FeatureSpaces, apply_layer
 
 
 class ModelChain:
@@ -24,7 +24,7 @@ class ModelChain:
 
     def fit(self, task: Task, settings: Any, runtime: Runtime) -> Generator[Checkpoint, None, None]:
         kind, name, hardware, own = self.kind, self.name, runtime.hardware, settings.model
-        spaces = Spaces(task, settings.space, runtime)
+        spaces = FeatureSpaces(task, settings.space, runtime)
         x, state = spaces.joined()
         state |= nest(a=fit_semantics(task.semantics[: task.seen], own.semantics))
         problem = _problem(x, state, task, settings)

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.nets.adam import Adam, Average
 from zerodiff_core.nets.layers import place
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.batches import Batches
-from zerodiff_core.tensors import Tensors
 
 
 @dataclass(frozen=True)

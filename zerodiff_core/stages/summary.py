@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from zerodiff_core.stages.space import class_means
-from zerodiff_core.tensors import Tensors, nest, part
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.feature_space import class_means
 
 RANK = 96
 MOST_ROWS = 4096  # that the spread is measured on

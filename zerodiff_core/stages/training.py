@@ -9,11 +9,11 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from zerodiff_core.cache import RESUME
 from zerodiff_core.errors import Diverged
-from zerodiff_core.runtime import Runtime
+from zerodiff_core.runtime.cache import RESUME
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.tensors import Tensors, nest, part
 from zerodiff_core.stages.settings import ModelSettings
-from zerodiff_core.tensors import Tensors, nest, part
 
 # Steps between looks at the losses. Each stretch has its own random stream, so resuming needs no random state.
 STRETCH = 25

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.head import HeadTrainer, apply_head
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.contrastive import HeadTrainer, apply_head
+from zerodiff_core.stages.feature_space import apply_space, fit_space
 from zerodiff_core.stages.settings import HeadSettings, SpaceSettings
-from zerodiff_core.stages.space import apply_space, fit_space
+from zerodiff_core.stages.task import Task
 from zerodiff_core.stages.training import Training
-from zerodiff_core.task import Task
-from zerodiff_core.tensors import Tensors, nest, part
 
 
-class Spaces:
+class FeatureSpaces:
     """Feature spaces that are fitted on a task's rows, with those rows in each, and each one's cache key."""
 
     def __init__(self, task: Task, settings: SpaceSettings, runtime: Runtime) -> None:

@@ -11,15 +11,15 @@ from zerodiff_core.errors import unknown
 SHAPES = "small", "awa2", "sun", "awa2 x10", "sun x10"
 # Each group's function, and its sizes from the smallest up.
 GROUPS: dict[str, tuple[str, Sequence[Any]]] = {
-    "start": ("doors:start", [""]),
-    "files": ("doors:files", SHAPES),
-    "steps": ("stages:steps", SHAPES[:1]),
-    "stages": ("stages:stages", SHAPES),
-    "trials": ("stages:trials", SHAPES),
-    "tuning": ("stages:tuning", [128]),
-    "sweep": ("doors:sweep", [10, 10_000]),
-    "predict": ("doors:predict", [1, 100_000, 1_000_000]),
-    "paper": ("stages:paper", ["small", "awa2"]),
+    "start": ("interfaces:start", [""]),
+    "files": ("interfaces:files", SHAPES),
+    "steps": ("training:steps", SHAPES[:1]),
+    "stages": ("training:stages", SHAPES),
+    "trials": ("training:trials", SHAPES),
+    "tuning": ("training:tuning", [128]),
+    "sweep": ("interfaces:sweep", [10, 10_000]),
+    "predict": ("interfaces:predict", [1, 100_000, 1_000_000]),
+    "paper": ("training:paper", ["small", "awa2"]),
 }
 HEADER = "Feature", "Through", "Input", "Seconds", "Peak MB", "Yardstick", "Its seconds", "Ratio"
 

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from zerodiff_core.data.dataset import Dataset
-from zerodiff_sweep.worker import peak_mb
+from zerodiff_sweep.scheduling.worker import peak_mb
 
 # Rows, width, seen classes, unseen classes, attributes.
 SIZES = {

@@ -6,18 +6,18 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from zerodiff_sweep.driver import sweep
-from zerodiff_sweep.record import Record
-from zerodiff_sweep.request import Request, load_all
-from zerodiff_sweep.run import Run
-from zerodiff_sweep.site import Site
-from zerodiff_sweep.spec import parse_spec
-from zerodiff_sweep.worker import Reporter, Workshop
+from zerodiff_sweep.launch.site import Site
+from zerodiff_sweep.scheduling.driver import sweep
+from zerodiff_sweep.scheduling.request import Request, load_all
+from zerodiff_sweep.scheduling.worker import Reporter, Worker
+from zerodiff_sweep.store.record import Record
+from zerodiff_sweep.store.run import Run
+from zerodiff_sweep.study.spec import parse_spec
 
 REPORTS, METRICS = 20, 10
 
 
-class IdleWorkshop(Workshop):
+class IdleWorker(Worker):
     """Each report passes through Tune and the pruner's check, and each metric ends in the record and in MLflow."""
 
     def search(self, run: Run, reporter: Reporter) -> None:
@@ -37,7 +37,7 @@ def seconds_a_trial(trials: int, folder: Path | None, artifacts: str | None) -> 
     cell.seeds = 0
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         record = Record(folder or Path(scratch, f"bench-{request.manifest.id}"), artifacts)
-        sweep(request, record, Path(scratch), time.monotonic(), IdleWorkshop)
+        sweep(request, record, Path(scratch), time.monotonic(), IdleWorker)
         ends = sorted(run.ended or 0 for run in record.runs(cell))
         tracked = (record.folder / "tracking.db").stat().st_mtime
     return (max(tracked, ends[-1]) - ends[0]) / (trials - 1)

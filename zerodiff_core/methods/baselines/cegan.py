@@ -7,8 +7,8 @@ from torch.nn.functional import cross_entropy, normalize, relu
 from zerodiff_core.methods.baselines.settings import CeganSettings
 from zerodiff_core.methods.baselines.wgan import Wgan
 from zerodiff_core.nets.layers import LEAK, Linear, Relation, frozen_layer
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Problem
-from zerodiff_core.tensors import Tensors
 
 
 def instance_loss(p: Tensor, labels: Tensor, temperature: float) -> Tensor:

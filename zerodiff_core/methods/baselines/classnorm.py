@@ -6,9 +6,9 @@ from torch.nn.functional import cross_entropy, normalize, relu
 
 from zerodiff_core.methods.baselines.settings import ClassNormSettings
 from zerodiff_core.nets.layers import QUIET, Linear, Shortcut
+from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.stages.feature_space import class_means
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.stages.space import class_means
-from zerodiff_core.tensors import Tensors
 
 
 def class_norm(h: Tensor, seen: int) -> Tensor:

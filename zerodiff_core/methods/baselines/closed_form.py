@@ -6,14 +6,14 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.baselines.settings import ClosedFormSettings, KernelSettings
-from zerodiff_core.runtime import Runtime
-from zerodiff_core.stages.evidence import Evidence, EvidenceFor
-from zerodiff_core.stages.space import apply_semantics, class_means, fit_semantics
-from zerodiff_core.stages.views import Spaces
-from zerodiff_core.task import Checkpoint, Task
-from zerodiff_core.tensors import nest, part
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import nest, part
+from zerodiff_core.stages.feature_space import apply_semantics, class_means, fit_semantics
+from zerodiff_core.stages.synthesis import Evidence, EvidenceFor
+from zerodiff_core.stages.task import Checkpoint, Task
+from zerodiff_core.stages.views import FeatureSpaces
 
 
 def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) -> Tensor:
@@ -26,7 +26,7 @@ def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) ->
 
 
 def fit(task: Task, settings: ClosedFormSettings, runtime: Runtime) -> Generator[Checkpoint, None, None]:
-    x, state = Spaces(task, settings.space, runtime).joined()
+    x, state = FeatureSpaces(task, settings.space, runtime).joined()
     yield Checkpoint(0, state | nest(a=fit_semantics(task.semantics[: task.seen], settings.semantics)), {"v": x})
 
 

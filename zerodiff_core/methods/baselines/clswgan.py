@@ -7,8 +7,8 @@ from zerodiff_core.methods.baselines.settings import ClswganSettings
 from zerodiff_core.methods.baselines.wgan import Wgan
 from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.layers import Linear
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Problem
-from zerodiff_core.tensors import Tensors
 
 SOFTMAX_UPDATES, SOFTMAX_LR = 200, 0.01
 

@@ -8,8 +8,8 @@ from zerodiff_core.methods.baselines.settings import DdganSettings
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import Generating
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.tensors import Tensors
 
 
 def critic_loss(scores: Tensor, slope: Tensor, penalty: float) -> Tensor:

@@ -6,9 +6,9 @@ from torch.nn.functional import cross_entropy, mse_loss, normalize, relu
 
 from zerodiff_core.methods.baselines.settings import DfcaflowSettings
 from zerodiff_core.nets.layers import Linear, Mlp, Shortcut
+from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.stages.feature_space import class_means
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.stages.space import class_means
-from zerodiff_core.tensors import Tensors
 
 CLAMP = 0.636  # keeps a log scale within ±1
 

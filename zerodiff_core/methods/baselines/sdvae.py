@@ -9,9 +9,9 @@ from torch.nn.functional import cross_entropy, dropout, leaky_relu, mse_loss
 from zerodiff_core.methods.baselines.settings import SdvaeSettings
 from zerodiff_core.nets.layers import LEAK, Generating, Linear, Mlp, Relation, frozen_layer
 from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Model, Problem
 from zerodiff_core.stages.training import iterations
-from zerodiff_core.tensors import Tensors
 
 
 def relation_loss(scores: Tensor, labels: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from zerodiff_core.methods.baselines.settings import TfvaeganSettings
 from zerodiff_core.methods.baselines.vaegan import Vaegan
 from zerodiff_core.nets.layers import LEAK, Mlp, frozen_layer
 from zerodiff_core.nets.losses import decoder_loss
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Problem
-from zerodiff_core.tensors import Tensors
 
 
 class Tfvaegan(Vaegan):

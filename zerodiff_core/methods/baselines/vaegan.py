@@ -9,8 +9,8 @@ from zerodiff_core.methods.baselines.settings import VaeganSettings
 from zerodiff_core.methods.baselines.wgan import Wgan
 from zerodiff_core.nets.layers import Mlp
 from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Problem
-from zerodiff_core.tensors import Tensors
 
 
 class Vaegan(Wgan):

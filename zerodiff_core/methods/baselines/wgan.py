@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from zerodiff_core.methods.baselines.settings import WganSettings
 from zerodiff_core.nets.critic import Critic, adapt_penalty
 from zerodiff_core.nets.layers import Generating
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.tensors import Tensors
 
 
 class Wgan(Model):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from zerodiff_core.methods.zerodiff.networks import Discriminator
 from zerodiff_core.methods.zerodiff.trainer import Batch, GeneratorTrainer
-from zerodiff_core.tensors import Tensors
+from zerodiff_core.runtime.tensors import Tensors
 
 BATCHES = 8
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from zerodiff_core.methods.zerodiff.settings import MutualSettings
 from zerodiff_core.nets.diffusion import Diffusion
-from zerodiff_core.tensors import Tensors
+from zerodiff_core.runtime.tensors import Tensors
 
 TEACHERS = {"w": ("adv", "diff"), "m": ("diff", "w")}
 

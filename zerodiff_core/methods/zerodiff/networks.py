@@ -10,7 +10,7 @@ from zerodiff_core.methods.zerodiff.settings import GeneratorSettings, ZeroDiffS
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import Generating, Linear, Mlp
-from zerodiff_core.tensors import Tensors
+from zerodiff_core.runtime.tensors import Tensors
 
 VIEWS = {"drg": "r", "dfg": "v"}
 

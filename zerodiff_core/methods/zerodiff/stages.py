@@ -3,19 +3,19 @@
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.zerodiff.networks import VIEWS, shape_of
 from zerodiff_core.methods.zerodiff.settings import ZeroDiffSettings
 from zerodiff_core.methods.zerodiff.synthesis import Synthesis
 from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
-from zerodiff_core.runtime import VERSIONS, Runtime
-from zerodiff_core.stages.evidence import EvidenceFor, by_synthesis
-from zerodiff_core.stages.head import apply_head
-from zerodiff_core.stages.space import apply_semantics, fit_semantics
+from zerodiff_core.runtime.context import VERSIONS, Runtime
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.contrastive import apply_head
+from zerodiff_core.stages.feature_space import apply_semantics, fit_semantics
+from zerodiff_core.stages.synthesis import EvidenceFor, by_synthesis
+from zerodiff_core.stages.task import Checkpoint, Task
 from zerodiff_core.stages.training import Training, iterations
-from zerodiff_core.stages.views import Spaces
-from zerodiff_core.task import Checkpoint, Task
-from zerodiff_core.tensors import Tensors, nest, part
+from zerodiff_core.stages.views import FeatureSpaces
 
 
 def fit(task: Task, settings: ZeroDiffSettings, runtime: Runtime) -> Generator[Checkpoint, None, None]:
@@ -40,7 +40,7 @@ class Chain:
         seen = task.semantics[: task.seen]
         semantics = {stage: fit_semantics(seen, getattr(settings, stage).semantics) for stage in settings.generators}
         self.state = nest(a=nest(**semantics))
-        self.spaces = spaces = Spaces(task, settings.space, runtime)
+        self.spaces = spaces = FeatureSpaces(task, settings.space, runtime)
         if "drg" in settings.generators and "r" not in spaces.rows:
             head, key = spaces.fit_head(settings.head)
             self.state |= nest(head=head)

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.zerodiff.networks import VIEWS, Generator, Shape, shape_of
 from zerodiff_core.methods.zerodiff.settings import BranchedChainSettings, ChainSettings, ZeroDiffSettings
 from zerodiff_core.nets.layers import place
-from zerodiff_core.stages.evidence import CHUNK
-from zerodiff_core.stages.space import apply_semantics
-from zerodiff_core.task import Checkpoint, Task
-from zerodiff_core.tensors import Tensors, part
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import Tensors, part
+from zerodiff_core.stages.feature_space import apply_semantics
+from zerodiff_core.stages.synthesis import CHUNK
+from zerodiff_core.stages.task import Checkpoint, Task
 
 PILOT = 32  # rows that measure a class's scatter under one branch
 

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from zerodiff_core.hardware import Hardware
 from zerodiff_core.methods.zerodiff.losses import distillation_loss, mutual_loss
 from zerodiff_core.methods.zerodiff.networks import Discriminator, Generator, Shape, decoder, encoder
 from zerodiff_core.methods.zerodiff.settings import DfgSettings
@@ -14,8 +13,9 @@ from zerodiff_core.nets.adam import Adam, Average
 from zerodiff_core.nets.critic import adapt_penalty
 from zerodiff_core.nets.layers import place
 from zerodiff_core.nets.losses import decoder_loss, draw_latent, reconstruction_loss
+from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.batches import Batches
-from zerodiff_core.tensors import Tensors
 
 DECODER_LR = 1e-4
 JUDGED_BY = {"w": "adv", "m": "diff"}  # the supplement's Eq. 5 and 6

@@ -1,0 +1,57 @@
+"""Samples in NumPy's files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from zerodiff_core.data.tables.samples import ROLES, Block, Samples
+from zerodiff_core.data.tables.sheet import as_text, key
+from zerodiff_core.errors import InputError, refuse
+from zerodiff_core.limits import within
+from zerodiff_core.runtime.files import undamaged
+
+
+class ArraySamples(Samples):
+    """A matrix, or an archive with the arrays `features` and any of `id`, `label` and `split`."""
+
+    named = False
+
+    def __init__(self, path: Path) -> None:
+        found = load_array(path)
+        self.arrays: dict[str, Any] = {}
+        if not isinstance(found, np.ndarray):
+            with undamaged(path):
+                self.arrays = {key(name).removesuffix("s"): found[name] for name in found.files}
+            if "feature" not in self.arrays:
+                raise InputError(f"{path} has the arrays {', '.join(found.files)}, and none called features")
+            found = self.arrays["feature"]
+        if found.ndim not in (1, 2) or found.dtype.kind not in "buif":
+            raise InputError(f"{path} holds {found.dtype} in the shape {found.shape}, and not rows of numbers")
+        self.rows, width = np.atleast_2d(found).shape
+        within(path, "columns", width)
+        super().__init__(path, [*map(str, range(1, width + 1)), *(role for role in ROLES if role in self.arrays)])
+        refuse([f"{path}: `{r}` is not {self.rows:,} long" for r in self.roles if self.arrays[r].size != self.rows])
+
+    def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+        height = self.block_values // max(len(columns), 1) + 1
+        for rows in (slice(start, start + height) for start in range(0, self.rows, height)):
+            # A new mapping for each block lets go of the pages of the last.
+            matrix = np.atleast_2d(self.arrays["feature"] if self.arrays else load_array(self.path))
+            text = {role: texts(self.arrays[role].ravel()[rows]) for role in self.roles}
+            with np.errstate(over="ignore"):
+                yield Block(np.array(matrix[rows, : len(columns)], np.float32), text)
+
+
+def load_array(path: Path) -> Any:
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except Exception as error:  # NumPy and zipfile raise a dozen types for damaged files
+        raise InputError(f"{path} is no NumPy file of plain numbers or text ({str(error).split('. ')[0]})") from None
+
+
+def texts(values: Any) -> pa.Array:
+    cells = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
+    return pa.array(map(as_text, cells.tolist()), pa.string())

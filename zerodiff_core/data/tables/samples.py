@@ -1,0 +1,105 @@
+"""A table with a row for each sample, read a block at a time. `formats/` has each kind of file."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zerodiff_core.data.dataset import Floats
+from zerodiff_core.data.tables.sheet import key, refuse_repeats
+from zerodiff_core.errors import InputError, refuse
+from zerodiff_core.limits import within
+
+ROLES = "id", "label", "split"
+ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
+EACH_COLUMN, MOST_FAULTS = 3, 20_000  # faults that are shown, and that are looked for
+
+
+class Block(NamedTuple):
+    x: Floats
+    text: dict[str, pa.Array]  # by role
+
+
+class Samples:
+    """Faults in cells are gathered while reading, and `faults` lists them."""
+
+    named = True
+    block_values = 1 << 20
+
+    def __init__(self, path: Path, header: Sequence[str], index: Sequence[str] = ()) -> None:
+        """A column that names the rows, as those in `index` do, is the id if there is no other."""
+        within(path, "columns", len(header))
+        refuse_repeats(path, header)
+        keys = list(map(key, header))
+        self.path, self.header = path, list(header)
+        self.roles = {role: keys.index(role) for role in ROLES if role in keys}
+        indexes = [i for i, name in enumerate(keys) if name in (*ROW_NAMES, *map(key, index))]
+        self.features = [i for i, name in enumerate(keys) if name not in ROLES and i not in indexes]
+        if "id" not in self.roles and indexes and (keys[indexes[0]] or not indexes[0]):
+            self.roles["id"] = indexes[0]
+        self._faults: list[str] = []
+        self._counts: Counter[str] = Counter()
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+        """With these columns of the header as `x`."""
+        done = 0
+        for block in self._blocks(columns):
+            if not np.isfinite(block.x).all():
+                for row, column in np.argwhere(~np.isfinite(block.x))[:MOST_FAULTS].tolist():
+                    self.fault(done + row + 1, self.header[columns[column]], "the value is missing, or not finite")
+                np.nan_to_num(block.x, copy=False, posinf=0, neginf=0)
+            done += len(block.x)
+            if len(block.x):
+                yield block
+        if not done:
+            raise InputError(f"{self.path} has no rows")
+
+    def matching(self, names: Sequence[str], width: int) -> list[int]:
+        """The columns of these names. Where either side has no names, all the features in their order."""
+        if not (names and self.named):
+            if len(self.features) != width:
+                raise InputError(f"{self.path} has {len(self.features):,} columns of features, and needs {width:,}")
+            return self.features
+        at = {key(self.header[i]): i for i in self.features}
+        refuse([f"{self.path} lacks the column '{name}'" for name in names if key(name) not in at])
+        return [at[key(name)] for name in names]
+
+    def row_numbers(self) -> Sequence[int]:
+        """Where each sample stands in the file."""
+        return range(1, 1 << 62)
+
+    def fault(self, row: int, column: str, text: str) -> None:
+        self._counts[column] += 1
+        if self._counts[column] <= EACH_COLUMN:
+            self._faults.append(f"{self.path}, row {row}{f', column {column!r}' * bool(column)}: {text}")
+        if self._counts.total() >= MOST_FAULTS:
+            refuse([*self.faults, f"{self.path} was not read to its end"])
+
+    @property
+    def faults(self) -> list[str]:
+        more = {column: count - EACH_COLUMN for column, count in self._counts.items() if count > EACH_COLUMN}
+        return self._faults + [
+            f"{self.path}{f', column {column!r}' * bool(column)}: {count:,} more rows like those"
+            for column, count in more.items()
+        ]
+
+    def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
+        raise NotImplementedError
+
+
+def as_matrix(numbers: pa.RecordBatch) -> Floats:
+    """Columns stay side by side in memory, which matrix products read as well as rows."""
+    if not numbers.num_columns:
+        return np.empty((len(numbers), 0), np.float32)
+    if not set(numbers.schema.types) <= {pa.float32(), pa.float64()}:
+        numbers = numbers.cast(pa.schema((name, pa.float64()) for name in numbers.column_names), safe=False)
+    with np.errstate(over="ignore"):
+        return numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().astype(np.float32, copy=False)
+
+
+def as_texts(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))

@@ -1,0 +1,1 @@
+"""Pretrained networks for images and text."""

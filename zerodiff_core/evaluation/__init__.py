@@ -1,0 +1,1 @@
+"""The protocol: validation, model selection, scores, comparisons and probes."""

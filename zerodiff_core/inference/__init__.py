@@ -1,0 +1,1 @@
+"""What is done with a stored model: predicting files, and adding classes."""

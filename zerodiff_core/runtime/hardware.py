@@ -1,0 +1,70 @@
+"""Where a fit runs, and in which precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from zerodiff_core.errors import InputError
+from zerodiff_core.runtime.keys import derive_seed
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    precision: str
+    threads: int
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1) -> "Hardware":
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("device is cuda, but this PyTorch finds no GPU")
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(device) else "float32"
+        return cls(device, precision, threads)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the operands of matrix products. Weights, moments and losses stay in float32."""
+        dtype: torch.dtype = getattr(torch, self.precision)
+        return dtype
+
+    def describe(self) -> str:
+        """On the machine that computes."""
+        on_card = self.device == "cuda"
+        name = torch.cuda.get_device_name() if on_card else torch.cpu.get_capabilities().get("cpu_name") or "a CPU"
+        return f"torch {torch.__version__} on {name}, in {self.precision}, with {self.threads} thread(s) a run"
+
+    def claim(self) -> None:
+        """Set up the calling thread. More threads than cores, and denormal numbers, each slow a step severalfold."""
+        torch.set_num_threads(self.threads)
+        torch.set_flush_denormal(True)
+
+    @contextmanager
+    def sharing_card(self, sharers: int) -> Iterator[None]:
+        """Keep to one share of a GPU's memory, so that the run that needs more fails, and not its neighbours."""
+        if self.device == "cuda":
+            torch.cuda.set_per_process_memory_fraction(1 / sharers)
+        try:
+            yield
+        finally:
+            torch.cuda.empty_cache()
+
+    @contextmanager
+    def stream(self, *name: object) -> Iterator[None]:
+        """Draw from the random stream called `name`, whatever was drawn before."""
+        on_card = self.device == "cuda"
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_card else []):
+            torch.default_generator.manual_seed(derive_seed(*name))
+            if on_card:
+                torch.cuda.manual_seed(derive_seed(*name))
+            yield
+
+
+def _has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))

@@ -1,0 +1,155 @@
+"""Stage 1 on images: F_ce and F_sc are fine-tuned on a split's training rows, and on no others."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from zerodiff_core.data.dataset import Indices
+from zerodiff_core.data.image_store import ImageStore
+from zerodiff_core.data.images import pixels
+from zerodiff_core.data.splits import Split
+from zerodiff_core.encoders.backbone import fetch_backbone
+from zerodiff_core.encoders.extractor import BATCH, Extractor
+from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.runtime.keys import derive_seed
+from zerodiff_core.runtime.tensors import Tensors, checksum
+from zerodiff_core.stages.fine_tuning import TuningTrainer, tuning_steps
+from zerodiff_core.stages.settings import ExtractorSettings
+from zerodiff_core.stages.training import Training
+
+CHUNK = 128  # images in a cache entry of activations
+ZOOM = 224 / 256  # of a random crop
+
+
+@dataclass
+class Tuning:
+    """One extractor, for one split."""
+
+    loss: str
+    images: ImageStore
+    labels: Indices  # of all rows
+    split: Split
+    settings: ExtractorSettings
+    runtime: Runtime
+
+    def __post_init__(self) -> None:
+        settings, split, runtime = self.settings, self.split, self.runtime
+        name = (self.loss == "sc" and settings.sc_backbone) or settings.backbone
+        backbone, self.pretrained = fetch_backbone(name)
+        whole = settings.tune == "all" or (settings.tune != "last" and runtime.hardware.device == "cuda")
+        size = settings.size or min(max(self.images.side, 128), 224)
+        self.description: dict[str, Any] = backbone | {"size": size, "whole": whole}
+        # What it alone computes serves every split, so its cost goes under a name of its own.
+        self.frozen_key = "backbone-" + runtime.key("extractor", self.description, _checksum(name), self.images.hash)
+        own = replace(settings, views="both", backbone="", sc_backbone="", tune="auto", size=0)
+        fitted = self.loss, own, split.train, self.labels[split.train], split.seed, split.name
+        self.key = self.frozen_key if settings.tune == "none" else runtime.key("extractor", self.frozen_key, fitted)
+
+    def features(self, rows: Indices) -> Tensor:
+        """With no augmentation."""
+        if self.settings.tune == "none":
+            return self._frozen_features[torch.from_numpy(rows)]
+        return self._stored(self.runtime.key("extractor", self.key, rows), rows)
+
+    @cached_property
+    def _frozen_features(self) -> Tensor:
+        """They are the same for every split, so all are extracted at once."""
+        return self._stored(self.frozen_key, np.arange(len(self.labels)))
+
+    def _stored(self, key: str, rows: Indices) -> Tensor:
+        return self.runtime.once(key, lambda: {"x": self._extract(rows)})["x"]
+
+    @cached_property
+    def weights(self) -> Tensors:
+        """Of the tuned part."""
+        if self.settings.tune == "none":
+            return {}
+        split = self.split
+        training = Training(self.loss, self.key, (split.seed, split.name), self._trainer, self.runtime)
+        return training.last(tuning_steps(len(split.train), self.settings))
+
+    def _trainer(self) -> TuningTrainer:
+        extractor, rows = self._extractor(), self.split.train
+        labels = torch.from_numpy(np.unique(self.labels[rows], return_inverse=True)[1])
+
+        def features(positions: Tensor) -> Tensor:
+            return extractor.finish(self._started(rows[positions.numpy()], augment=extractor.whole))
+
+        return TuningTrainer(self.loss, extractor.tuned, features, labels, self.settings, self.runtime.hardware)
+
+    def _extract(self, rows: Indices) -> Tensor:
+        extractor = self._extractor()
+        if self.weights:
+            extractor.tuned.load_state_dict(self.weights)
+        timed = rows[:CHUNK] if self.runtime.step_limit else rows
+        start = time.perf_counter()
+        with torch.no_grad():
+            batches = np.split(timed, range(BATCH, len(timed), BATCH))
+            x = torch.cat([extractor.finish(self._started(batch)) for batch in batches])
+        if len(timed) == len(rows):
+            return x
+        self.runtime.skipped_seconds += (time.perf_counter() - start) * (len(rows) / len(timed) - 1)
+        return x[torch.arange(len(rows)) % len(x)]
+
+    def _extractor(self) -> Extractor:
+        with self.runtime.hardware.stream("load"):
+            return Extractor(self.description, self.pretrained, self.runtime.hardware.device)
+
+    @cached_property
+    def _frozen(self) -> Extractor:
+        return self._extractor()
+
+    def _started(self, rows: Indices, augment: bool = False) -> Tensor:
+        if self.runtime.step_limit:  # a dry run reads one entry's images
+            rows = rows % CHUNK
+        if not self._cached:
+            return self._start(rows, augment)
+        return torch.stack([self._activation(*divmod(row, CHUNK)) for row in rows.tolist()])
+
+    def _start(self, rows: Indices, augment: bool = False) -> Tensor:
+        def read(row: int, draw: list[float]) -> Any:
+            image = pixels(self.images.read(row), self.description["size"], ZOOM if augment else 1, draw[:2])
+            return image[:, ::-1] if draw[2] < 0.5 else image
+
+        draws = torch.rand(len(rows), 3) if augment else torch.full((len(rows), 3), 0.5)
+        with ThreadPoolExecutor() as pool:
+            images = list(pool.map(read, rows.tolist(), draws.tolist()))
+        if self.description["whole"]:
+            return torch.from_numpy(np.stack(images)).to(self.runtime.hardware.device)
+        return self._frozen.start(images)
+
+    @cached_property
+    def _cached(self) -> bool:
+        """Fills the cache with activations, unless they would push each other out of it."""
+        if self.description["whole"]:
+            return False
+        if len(self.labels) * self._start(np.arange(1)).nbytes > self.runtime.cache.limit_bytes / 2:
+            return False
+        count = 1 if self.runtime.step_limit else -(-len(self.labels) // CHUNK)
+        # Each fit takes its own way through them, so that workers share the work and seldom wait.
+        for chunk in np.random.default_rng(derive_seed(self.key)).permutation(count).tolist():
+            self._chunk(chunk)
+        return True
+
+    def _chunk(self, chunk: int) -> Tensor:
+        rows = np.arange(chunk * CHUNK, min((chunk + 1) * CHUNK, len(self.labels)))
+        return self.runtime.once(f"{self.frozen_key}-{chunk}", lambda: {"x": self._start(rows)})["x"]
+
+    def _activation(self, chunk: int, row: int) -> Tensor:
+        path = self.runtime.cache.path(f"{self.frozen_key}-{chunk}", "result")
+        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as entry:
+            return entry.get_slice("x")[row].to(self.runtime.hardware.device, copy=True)
+        return self._chunk(chunk)[row].clone()
+
+
+@cache
+def _checksum(backbone: str) -> int:
+    return checksum(fetch_backbone(backbone)[1])

@@ -1,0 +1,49 @@
+"""The `zerodiff` command, and its exit status.
+
+Each module adds its own subcommands. A command imports what it needs when it runs, so that help is quick, and returns
+False when some of its work failed.
+"""
+
+import argparse
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+
+from zerodiff_core.errors import Diverged, InputError
+from zerodiff_sweep.cli import bench, data, predict, sweep, train
+
+RESUMABLE = sweep.sweep, train.train
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The exit status: 0 if all the work is done, 2 for bad input, 130 if interrupted, and 1 otherwise."""
+    args = _parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and SLURM stop a job
+    try:
+        return _fail(1, "some runs or cells failed: see the notes above") if args.command(args) is False else 0
+    except InputError as error:
+        return _fail(2, *error.args)
+    except MemoryError:
+        return _fail(1, "this machine has too little memory for that")
+    except Diverged as error:
+        return _fail(1, str(error))
+    except KeyboardInterrupt:
+        resumable = args.command in RESUMABLE and not getattr(args, "cluster", None)
+        return _fail(130, "interrupted" + ". The same command resumes" * resumable)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return _fail(1, f"{error}" + ". Make room for the output and the cache, and the same command resumes" * full)
+
+
+def _fail(status: int, *lines: str) -> int:
+    print(*(f"zerodiff: {line}" for line in lines), sep="\n", file=sys.stderr)
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser("zerodiff", description="Fast, fair zero-shot learning experiments.")
+    group = root.add_subparsers(required=True, metavar="COMMAND")
+    for module in (sweep, train, predict, data, bench):
+        module.add_commands(group)
+    return root

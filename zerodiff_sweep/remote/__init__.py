@@ -1,1 +1,0 @@
-"""What a sweep needs when it leaves one machine: S3, and a Ray cluster."""

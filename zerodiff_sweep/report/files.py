@@ -1,0 +1,119 @@
+"""A sweep's tables, figures and page, from its record alone."""
+
+import dataclasses
+import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from zerodiff_core.runtime.files import write_json, write_whole
+from zerodiff_core.runtime.keys import digest
+from zerodiff_sweep.report.results import comparisons, results_table
+from zerodiff_sweep.report.tables import Table, as_csv
+from zerodiff_sweep.shipped import code_version
+from zerodiff_sweep.store.manifest import Manifest
+from zerodiff_sweep.store.progress import CellProgress
+from zerodiff_sweep.store.record import Record
+from zerodiff_sweep.store.run import Run
+from zerodiff_sweep.study.search import write_journal
+from zerodiff_sweep.tracking.run_index import RunIndex
+from zerodiff_sweep.tracking.tracker import catch_up, publish
+from zerodiff_sweep.tracking.ui import PORT, runs_link
+
+CELL = ["dataset", "ratio", "method"]
+ORIGIN = ["semantics", "revision", "device", "precision"]
+RESULTS = [*CELL, "seed", "t1", "u", "s", "h", "ausuc", "oracle_h", "val_h", "run_id", "oracle_h_penalty"]
+RESULTS += ["oracle_h_calibrated", "trial", "checkpoint", "penalty", *ORIGIN, "features_hash", "splits_hash", "model"]
+RESULTS += ["h_no_penalty"]
+TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
+COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear"]
+STAMP = ".report.json"  # what the files were made from, and their names
+REFRESH_SECONDS, REFRESH_SHARE = 30, 0.03  # the least pause, and the most of the driver's time
+
+
+def rebuild(record: Record, port: int = PORT) -> Table:
+    manifest = record.manifest()
+    cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
+    in_step = catch_up(record, manifest, cells)
+    return write_report(record, manifest, cells, record.driven, in_step, port)
+
+
+@contextmanager
+def refreshing(record: Record, manifest: Manifest) -> Iterator[None]:
+    """Keep the report up to date while a sweep runs."""
+    done = threading.Event()
+
+    def refresh() -> None:
+        pause = REFRESH_SECONDS
+        while not done.wait(pause):
+            start = time.monotonic()
+            with suppress(OSError):  # a full disk stops the sweep when its record is next written
+                cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
+                write_report(record, manifest, cells, running=True, to_mlflow=False)
+            pause = max(REFRESH_SECONDS, int((time.monotonic() - start) / REFRESH_SHARE))
+
+    thread = threading.Thread(target=refresh, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+    thread.join()
+
+
+def write_report(
+    record: Record, manifest: Manifest, cells: Sequence[CellProgress], running: bool, to_mlflow: bool, port: int = PORT
+) -> Table:
+    """Files that are up to date are left alone."""
+    folder, current = record.folder, [progress for progress in cells if progress.cell.current]
+    table = results_table(manifest, current)
+    ids = {name: mlflow_id for name, (mlflow_id, _) in RunIndex(folder).runs().items() if name != "report"}
+    runs = sorted((run.id, run.version) for progress in cells for run in progress.runs.values())
+    link = runs_link(folder, port)
+    stamp = digest(code_version(), dataclasses.asdict(manifest), runs, ids, link, running)
+    if not (files := _current_files(record, stamp)):
+        from zerodiff_sweep.report.page import write_page  # slow to import
+
+        files = _write_rows(record, "", manifest, current, ids)
+        if superseded := [progress for progress in cells if not progress.cell.current]:
+            _write_rows(record, "superseded/", manifest, superseded, ids)
+        write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(manifest, current)))
+        write_journal(folder / "optuna.log", current)
+        files += ["comparisons.csv", "optuna.log", *write_page(record, manifest, current, table, ids, link, running)]
+        write_json(folder / STAMP, {"stamp": stamp, "files": files})
+    if to_mlflow:
+        publish(record, manifest, current, stamp, table.markdown(), files)
+    return table
+
+
+def _current_files(record: Record, stamp: str) -> list[str]:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        last = json.loads((record.folder / STAMP).read_bytes())
+        paths = [(record.folder / name).resolve() for name in last["files"]]
+        if last["stamp"] == stamp and all(path.is_file() and path.is_relative_to(record.folder) for path in paths):
+            return list(last["files"])
+    return []
+
+
+def _write_rows(
+    record: Record, place: str, manifest: Manifest, cells: Sequence[CellProgress], mlflow_ids: dict[str, str]
+) -> list[str]:
+    def row(progress: CellProgress, run: Run) -> dict[str, Any]:
+        hashes = {f"{name}_hash": value for name, value in manifest.data[progress.cell.dataset]["hashes"].items()}
+        derived = {
+            "run_id": mlflow_ids.get(run.id),
+            "settings": json.dumps(run.settings(progress.cell)),
+            "folds": len(run.fold_means),
+            "model": record.model_uri(run),
+        }
+        choice = run.choice if run.state in ("complete", "pruned") else {}
+        return vars(progress.cell) | vars(run) | choice | run.scores | hashes | derived
+
+    results = (row(progress, run) for progress in cells for run in progress.results)
+    trials = (row(progress, run) for progress in cells for run in progress.trials if run.ended)
+    files = {f"{place}results.csv": as_csv(RESULTS, results), f"{place}trials.csv": as_csv(TRIALS, trials)}
+    for name, content in files.items():
+        write_whole(record.folder / name, content)
+    return list(files)

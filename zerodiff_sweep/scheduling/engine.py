@@ -1,0 +1,118 @@
+"""Ray Tune's part: a searcher that asks the planner for runs, and a scheduler that hands it their reports."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from zerodiff_core.errors import InputError
+from zerodiff_sweep.scheduling.planner import Planner
+from zerodiff_sweep.scheduling.worker import Worker
+from zerodiff_sweep.store.run import Run
+
+# Tune keeps every trial of an experiment in memory and walks over them, so a long sweep takes several experiments.
+EXPERIMENT_RUNS = 1000
+TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the record has all that they would write
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # likewise Tune's snapshots
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, Ctrl-C would look like success
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a backbone's folder may be relative
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+def execute(planner: Planner, worker: Worker, watch: Callable[[], None]) -> None:
+    """Run all that the planner asks for."""
+    os.environ.update(TUNE_SETTINGS)
+    # The data goes into Ray's object store once, and all workers of a node read it from there without a copy.
+    trainable = tune.with_parameters(_attempt, worker=worker)
+    resources = planner.capacity.resources
+    trainable = tune.with_resources(
+        trainable, lambda config: tune.PlacementGroupFactory([resources(config["sharers"])])
+    )
+    while not planner.done:
+        searcher = _Searcher(planner)
+        config = tune.TuneConfig(
+            search_alg=searcher,
+            scheduler=_Scheduler(searcher),
+            num_samples=-1,
+            max_concurrent_trials=planner.capacity.workers,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        )
+        try:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+                run_config = tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[_Watch(watch)])
+                tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()
+        except tune.TuneError as error:
+            raise _unwrapped(error) or error from None
+
+
+def _attempt(config: dict[str, Any], worker: Worker) -> None:
+    # JSON text keeps Tune from reading a run's values as search spaces or flattening them into metrics.
+    worker.attempt(Run(**json.loads(config["run"])), lambda update: tune.report({"update": json.dumps(update)}))
+
+
+def _unwrapped(error: BaseException | None) -> BaseException | None:
+    """Tune wraps what the planner raises, such as a full disk."""
+    while error and not isinstance(error, OSError | InputError):
+        error = error.__context__
+    return error
+
+
+class _Watch(tune.Callback):
+    def __init__(self, watch: Callable[[], None]) -> None:
+        self.watch = watch
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self.watch()
+
+
+class _Searcher(Searcher):
+    def __init__(self, planner: Planner) -> None:
+        super().__init__()
+        self.planner = planner
+        self.runs: dict[str, Run] = {}  # the attempts under way, by Tune's id
+        self.started = 0
+
+    def suggest(self, trial_id: str) -> Any:
+        if self.started == EXPERIMENT_RUNS or self.planner.done:
+            return Searcher.FINISHED
+        if (run := self.planner.start()) is None:
+            return None
+        self.started += 1
+        self.runs[trial_id] = run
+        return {"run": json.dumps(vars(run)), "sharers": run.sharers}
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        if run := self.runs.pop(trial_id, None):  # it ended without a last report
+            cause = run.cause or "the worker's process died: it was killed, ran out of memory, or lost its node"
+            self.planner.report(run, {"state": "failed", "cause": cause, "points": []})
+
+    def save(self, checkpoint_path: str) -> None:
+        """The record holds all state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its arguments, for a restore that is never used
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, searcher: _Searcher) -> None:
+        super().__init__()
+        self.searcher = searcher
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        update = json.loads(result["update"])
+        if "errno" in update:
+            raise OSError(update["errno"], os.strerror(update["errno"]))
+        if self.searcher.planner.report(self.searcher.runs[trial.trial_id], update):
+            del self.searcher.runs[trial.trial_id]
+            return self.STOP
+        return self.CONTINUE

@@ -1,0 +1,1 @@
+"""A sweep's record, in its folder and in S3."""
