@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from zerodiff_core.errors import Diverged, InputError
-from zerodiff_sweep.cli import bench, data, predict, sweep, train
+from zerodiff_sweep.cli import bench, data, predict, records, sweep, train
 
 RESUMABLE = sweep.sweep, train.train
 
@@ -44,6 +44,6 @@ def _fail(status: int, *lines: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser("zerodiff", description="Fast, fair zero-shot learning experiments.")
     group = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (sweep, train, predict, data, bench):
+    for module in (sweep, records, train, predict, data, bench):
         module.add_commands(group)
     return root

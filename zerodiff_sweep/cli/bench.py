@@ -7,7 +7,7 @@ from pathlib import Path
 
 from zerodiff_sweep.benchmarks import GROUPS
 from zerodiff_sweep.cli.arguments import Commands, add_command, at_least
-from zerodiff_sweep.cli.sweep import ARTIFACTS
+from zerodiff_sweep.cli.records import ARTIFACTS
 
 
 def add_commands(group: Commands) -> None:

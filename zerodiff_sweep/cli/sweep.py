@@ -1,24 +1,18 @@
-"""The commands that run a sweep, and those that read one."""
+"""`zerodiff sweep`: running a study."""
 
 import os
-import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
 from zerodiff_core.errors import InputError
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli.arguments import DATA_HELP, Commands, add_command, add_recipe, spec_keys
+from zerodiff_sweep.cli.records import ARTIFACTS, follow
 from zerodiff_sweep.study.options import Options
-from zerodiff_sweep.tracking.ui import PORT
 
-if TYPE_CHECKING:
-    from zerodiff_sweep.store.record import Record
-
-ARTIFACTS = "ZERODIFF_ARTIFACTS"
 ARTIFACTS_HELP = "s3://bucket/folder, for the record, the models and the cache (default: $ZERODIFF_ARTIFACTS)"
 
 
@@ -38,20 +32,6 @@ def add_commands(group: Commands) -> None:
         "--cluster", type=Path, nargs="?", const="ray_cluster.yaml", metavar="FILE", help="run on this `ray up` cluster"
     )
     add_recipe(parser, *leaves(Options))
-
-    def add_reader(name: str, text: str, command: Any) -> ArgumentParser:
-        parser = add_command(group, name, text, command)
-        parser.add_argument("folder", type=Path)
-        parser.add_argument(
-            "--artifacts", metavar="URI", help="for a new folder: fetch the sweep of its name from here"
-        )
-        return parser
-
-    add_reader("status", "Show a sweep's progress and failures", status)
-    add_reader("report", "Rebuild a sweep's tables and MLflow runs from its record", report)
-    add_reader("ui", "Open a sweep in MLflow", ui).add_argument("--port", type=int, default=PORT)
-    add_command(group, "logs", "Follow a sweep on a cluster", logs).add_argument("folder", type=Path)
-    add_command(group, "stop", "Stop a sweep on a cluster", stop).add_argument("folder", type=Path)
 
 
 def sweep(args: Namespace) -> bool:
@@ -78,74 +58,10 @@ def sweep(args: Namespace) -> bool:
     datasets = request.load_all(spec)
     if args.cluster:
         submitted = job.submit(args.cluster, spec, record, args.dry_run)
-        return submitted.follow() if args.dry_run else _follow(record)
+        return submitted.follow() if args.dry_run else follow(record)
     asked = request.Request.of(spec, datasets, request.find_site(spec.options, record.bucket))
     if args.dry_run:
         record.refresh()
         dry_run.preview(asked, record).show()
         return True
     return driver.sweep(asked, record, args.cache, start)
-
-
-def status(args: Namespace) -> None:
-    from zerodiff_sweep.report.status import status
-
-    status(_fetched(args)).show()
-
-
-def report(args: Namespace) -> None:
-    from zerodiff_sweep.report.files import rebuild
-
-    rebuild(_fetched(args)).show()
-
-
-def ui(args: Namespace) -> None:
-    from zerodiff_sweep.report.files import rebuild
-    from zerodiff_sweep.tracking.ui import serve
-
-    rebuild(record := _fetched(args), args.port)
-    serve(record.folder, args.port)
-
-
-def logs(args: Namespace) -> bool:
-    from zerodiff_sweep.store.record import Record
-
-    return _follow(Record(args.folder))
-
-
-def stop(args: Namespace) -> None:
-    from zerodiff_sweep.launch.job import Job
-    from zerodiff_sweep.store.record import Record
-
-    Job.of(Record(args.folder)).stop()
-
-
-def _follow(record: "Record") -> bool:
-    from zerodiff_sweep.launch.job import Job
-    from zerodiff_sweep.report.files import rebuild
-    from zerodiff_sweep.tracking.ui import how_to_open
-
-    job = Job.of(record)
-    print("Ctrl-C leaves the sweep running. `zerodiff logs` comes back here, and `zerodiff stop` ends it.", flush=True)
-    succeeded = job.follow()
-    record.refresh()
-    if record.exists:
-        rebuild(record)
-        print(f"On this machine: {record.folder}\nMLflow: {how_to_open(record.folder)}")
-    return succeeded
-
-
-def _fetched(args: Namespace) -> "Record":
-    from zerodiff_sweep.store.record import Record
-
-    record = Record(args.folder)
-    if not record.exists:
-        record = Record(args.folder, args.artifacts or os.environ.get(ARTIFACTS))
-    try:
-        record.refresh()
-    except InputError as error:
-        if not record.exists:
-            raise
-        print(f"{error}.\nThis is the folder as it was last fetched.", file=sys.stderr)
-        record.offline = True
-    return record
