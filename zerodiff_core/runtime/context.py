@@ -1,9 +1,10 @@
 """What the stages of one run share: hardware, the cache, and a place to report to."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import torch
 
@@ -11,6 +12,9 @@ from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # Raise a stage's number whenever its output changes. Cache keys and cell revisions follow.
 VERSIONS = {
@@ -37,6 +41,7 @@ class Runtime:
     salt: str = ""  # keys with another salt are never met, which turns reuse off
     resume_seconds: float = 60
     step_limit: int | None = None  # a dry run trains this many steps, and projects the cost of the rest
+    heartbeat: Callable[[], None] = lambda: None  # called after each step and stage, as a sign of life
     costs: dict[str, StageCost] = field(default_factory=dict)
     waited_seconds: float = 0
     skipped_seconds: float = 0
@@ -44,6 +49,14 @@ class Runtime:
     @property
     def staged_seconds(self) -> float:
         return sum(cost.seconds for cost in self.costs.values())
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """For every long loop of like steps, such as iterations or batches of images."""
+        results = []
+        for item in items:
+            results.append(work(item))
+            self.heartbeat()
+        return results
 
     def key(self, stage: str, *inputs: object) -> str:
         where = self.hardware.device, self.hardware.precision, torch.__version__
@@ -77,6 +90,7 @@ class Runtime:
         value = {name: tensor.contiguous() for name, tensor in sorted(compute().items())}  # as if it had been loaded
         seconds = time.perf_counter() - start - (self.waited_seconds - waited)
         self.cache.put(key, entry, value | {"seconds": torch.tensor(seconds)})
+        self.heartbeat()
         cost.computed += 1
         cost.seconds += seconds - (self.staged_seconds - staged)  # stages that ran inside it count for themselves
         return value

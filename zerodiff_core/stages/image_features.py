@@ -93,7 +93,7 @@ class Tuning:
         start = time.perf_counter()
         with torch.no_grad():
             batches = np.split(timed, range(BATCH, len(timed), BATCH))
-            x = torch.cat([extractor.finish(self._started(batch)) for batch in batches])
+            x = torch.cat(self.runtime.map(lambda batch: extractor.finish(self._started(batch)), batches))
         if len(timed) == len(rows):
             return x
         self.runtime.skipped_seconds += (time.perf_counter() - start) * (len(rows) / len(timed) - 1)

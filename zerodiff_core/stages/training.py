@@ -96,7 +96,7 @@ class Training:
 
     def _stretch(self, steps: int) -> None:
         with self.runtime.hardware.stream(self.stream, self.stage, self.done):
-            results = [self.step() for _ in range(steps)]
+            results = self.runtime.map(lambda _: self.step(), range(steps))
         names = list(results[0])
         losses = torch.stack([value for result in results for value in result.values()]).view(steps, -1)
         for offset, column in (~losses.isfinite()).nonzero()[:1].tolist():
