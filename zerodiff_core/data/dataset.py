@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zerodiff_core.data.copies import find_originals
 from zerodiff_core.data.image_store import ImageStore
 from zerodiff_core.runtime.keys import digest
 
@@ -62,15 +63,23 @@ class Dataset:
             "splits": digest(self.trainval, self.test_seen, self.test_unseen, self.subsets),
         }
 
+    @cached_property
+    def originals(self) -> Indices:
+        """For each row, the first of its copies."""
+        return find_originals(self.labels, self.features, self.images)
+
+    def copies_training_row(self, rows: Indices) -> NDArray[np.bool_]:
+        return np.isin(self.originals[rows], self.originals[self.trainval])
+
     def summary(self) -> dict[str, str]:
         counts = np.bincount(self.labels[self.trainval])[self.seen]
-        given = self.representations
+        given, tuned = self.representations, ", fine-tuned" if self.fine_tuned else ""
         if self.images:
             samples = {"images": f"{len(self.labels):,}, typically {self.images.side} pixels on the short side"}
         else:
             samples = {
                 "features": f"{len(self.features):,} rows of {self.features.shape[1]:,}, "
-                f"from {self.features.min():.3g} to {self.features.max():.3g}" + ", fine-tuned" * self.fine_tuned,
+                f"from {self.features.min():.3g} to {self.features.max():.3g}{tuned}",
                 "r": "from a contrastive head on the features" if given is None else f"given, {given.shape[1]:,} wide",
             }
         test = f"{len(self.test_seen):,} seen rows, {len(self.test_unseen):,} unseen rows"
@@ -79,6 +88,18 @@ class Dataset:
             "classes": f"{len(self.seen)} seen, {len(self.unseen)} unseen",
             "trainval": f"{len(self.trainval):,} rows, {counts.min()} to {counts.max()} a class",
             "test": test if len(self.test_unseen) else "none, so scores are estimates from held-out classes",
+            "copies": self._copies() or "none",
             "subsets": ", ".join(f"{ratio * 100:g}%" for ratio in sorted(self.subsets)) or "none given",
             "hash": digest(self.hashes),
         }
+
+    def _copies(self) -> str:
+        test = np.concatenate([self.test_seen, self.test_unseen])
+        unused = np.setdiff1d(np.arange(len(self.labels)), np.concatenate([self.trainval, test]))
+        repeats = len(self.trainval) - len(np.unique(self.originals[self.trainval]))
+        counts = {
+            "training rows repeat another, and stay on its side of every split": repeats,
+            "test rows copy a training row, and are not scored": self.copies_training_row(unused).sum(),
+            "test rows copy a training row in the published split": self.copies_training_row(test).sum(),
+        }
+        return "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -27,6 +27,10 @@ class ImageStore:
         with undamaged(path):
             return _opened(path, self.hash).read(str(row))
 
+    def checksums(self) -> list[int]:
+        """Each image's CRC, which the zips list without any image being read."""
+        return [each.CRC for start in self.starts for each in _opened(self.path(start), self.hash).infolist()]
+
     def check(self) -> None:
         for start in self.starts:
             self.read(start)

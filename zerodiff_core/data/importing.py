@@ -16,6 +16,7 @@ from zerodiff_core.data import locate
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.image_store import ImageStore, pack
 from zerodiff_core.data.images import ImageFiles, shown
+from zerodiff_core.data.splits import without_leaks
 from zerodiff_core.data.tables.attributes import TEXT_MODEL
 from zerodiff_core.data.tables.classes import ClassTable
 from zerodiff_core.data.tables.formats import open_samples
@@ -59,7 +60,7 @@ def from_images(root: Path, classes: str, folder: Path, text_model: str = TEXT_M
     if len(names) != len(data.labels):
         raise InputError(f"{classes} has {len(names):,} `image_files`, and {len(data.labels):,} labels")
     files = replace(files, names=names)
-    return replace(data, images=_stored_images(files, *_inspected(files), folder)), []
+    return without_leaks(replace(data, images=_stored_images(files, *_inspected(files), folder))), []
 
 
 def join_images(
@@ -72,7 +73,8 @@ def join_images(
         rows.faults += error.args
     data, order, notes = join(rows, table, text_model)
     ordered = replace(files, names=[files.names[i] for i in order])
-    return replace(data, images=_stored_images(ordered, [rows.fingerprints[i] for i in order], side, folder)), notes
+    images = _stored_images(ordered, [rows.fingerprints[i] for i in order], side, folder)
+    return without_leaks(replace(data, images=images)), notes
 
 
 def _places(names: Sequence[str], table: ClassTable) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""Which rows train and which are scored. Nothing here reads a feature."""
+"""Which rows train and which are scored. Copies of a row stay together, and features decide nothing else."""
 
 from dataclasses import dataclass, replace
 
@@ -49,8 +49,8 @@ def class_folds(data: Dataset, ratio: float, count: int, seed: int = 0) -> list[
         train = _share(data, kept[~stand_ins], TRAIN_SHARE, _rng("fold", index), leave=1)
         if len(train) == (~stand_ins).sum():
             raise InputError(
-                f"{data.id} at {ratio * 100:g}% keeps only one row a class, which leaves no row of a seen class to "
-                f"validate on in fold {index}. Use a larger ratio or more data"
+                f"{data.id} at {ratio * 100:g}% keeps only one row a class, copies aside, which leaves no row of a "
+                f"seen class to validate on in fold {index}. Use a larger ratio or more data"
             )
         folds.append(Split(f"fold{index}", ratio, seed, train, np.setdiff1d(kept, train), np.sort(classes)))
     return folds
@@ -71,6 +71,17 @@ def cut(data: Dataset, train: Indices, test: Indices) -> Dataset:
     """A data set of these rows alone."""
     seen = np.isin(data.labels[test], data.labels[train])
     return replace(data, trainval=train, test_seen=test[seen], test_unseen=test[~seen], subsets={}, sampleless=())
+
+
+def without_leaks(data: Dataset) -> Dataset:
+    """Test rows that copy training rows go. If no seen class keeps a test row, scores have to be estimated."""
+    leaked = data.copies_training_row(data.test_seen)
+    if not leaked.any():
+        return data
+    left = data.test_seen[~leaked]
+    if len(left):
+        return replace(data, test_seen=left)
+    return replace(data, test_seen=left, test_unseen=left, sampleless=tuple(data.unseen.tolist()))
 
 
 def check_estimable(data: Dataset) -> None:
@@ -95,8 +106,11 @@ def _rng(*name: object) -> np.random.Generator:
 
 
 def _share(data: Dataset, rows: Indices, share: float, rng: np.random.Generator, leave: int = 0) -> Indices:
-    """A random share of each class's rows: all but `leave` at most, and one at least."""
-    shuffled = rng.permutation(np.sort(rows))
+    """A random share of each class's distinct rows, with their copies: all but `leave` at most, and one at least."""
+    rows = np.sort(rows)
+    _, first = np.unique(data.originals[rows], return_index=True)
+    shuffled = rng.permutation(rows[np.sort(first)])
     by_class = shuffled[np.argsort(data.labels[shuffled], kind="stable")]
     groups = np.split(by_class, np.flatnonzero(np.diff(data.labels[by_class])) + 1)
-    return np.sort(np.concatenate([g[: max(1, min(len(g) - leave, round(share * len(g))))] for g in groups]))
+    drawn = np.concatenate([g[: max(1, min(len(g) - leave, round(share * len(g))))] for g in groups])
+    return rows[np.isin(data.originals[rows], data.originals[drawn])]

@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.image_store import ImageStore
+from zerodiff_core.data.splits import without_leaks
 from zerodiff_core.errors import InputError
 from zerodiff_core.limits import matrix_within, within
 from zerodiff_core.runtime.files import check_format, undamaged, write_json
@@ -55,4 +56,4 @@ def read_imported(folder: Path, semantics_name: str) -> Dataset:
             raise ValueError("its content is not what was imported")
         if data.images:
             data.images.check()
-        return data
+        return without_leaks(data)  # earlier releases stored them as test rows

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zerodiff_core.data.dataset import Dataset, Floats, Indices
+from zerodiff_core.data.splits import without_leaks
 from zerodiff_core.data.tables.attributes import (
     TEXT_MODEL,
     describe,
@@ -48,9 +49,8 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     semantics = encode(table, attributes, faults)
     if (semantics[seen] == semantics[seen[0]]).all():
         refuse([f"{table.sheet.path} describes all seen classes alike"])
-    prints = rows.fingerprints or [hashlib.sha1(row.tobytes()).digest() for row in rows.features + np.float32(0)]
+    prints = rows.fingerprints or [hashlib.sha1((row + 0).tobytes()).digest() for row in rows.features]
     order = np.lexsort((np.array(prints), test, labels))
-    twice = np.isin(np.array(prints)[test], np.array(prints)[~test]).sum()
     labels, test = labels[order], test[order]
     known = np.isin(labels, seen)
     data = Dataset(
@@ -69,8 +69,8 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     )
     unseen = [table.names[c] for c in data.unseen]
     notes = [f"Read {describe(attributes)}.", f"Unseen: {some(unseen, 20)}."]
-    notes += [f"{twice:,} test rows are copies of training rows, which flatters the test scores."] * int(twice > 0)
-    return data, order, notes + look_alikes(table.names, semantics) + unlearnable(table, attributes, seen.tolist())
+    notes += look_alikes(table.names, semantics) + unlearnable(table, attributes, seen.tolist())
+    return without_leaks(data), order, notes
 
 
 def _test_rows(rows: Rows, faults: list[str]) -> NDArray[np.bool_]:

@@ -1,0 +1,31 @@
+"""Finds the rows that repeat an earlier row: the same class, and the same features or image file."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zerodiff_core.data.image_store import ImageStore
+
+
+def find_originals(labels: NDArray[np.int64], features: NDArray[Any], images: ImageStore | None) -> NDArray[np.int64]:
+    """For each row, the first that equals it."""
+    if images:
+        return _originals(labels, np.array(images.checksums()), images.read)
+    if not features.shape[1]:  # the images are not attached yet
+        return np.arange(len(labels))
+    # -0.0 equals 0.0, so the shift drops the sign bit, and the addition clears that of a zero.
+    bits = features.view(f"u{features.itemsize}")
+    return _originals(labels, bits.sum(1, bits.dtype) << 1, lambda row: (features[row] + 0).tobytes())
+
+
+def _originals(labels: NDArray[np.int64], checksums: NDArray[Any], read: Callable[[int], bytes]) -> NDArray[np.int64]:
+    """Only rows that share their checksum with another are read and hashed."""
+    _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
+    originals = np.arange(len(labels))
+    first: dict[tuple[int, bytes], int] = {}
+    for row in np.flatnonzero(sizes[group] > 1).tolist():
+        originals[row] = first.setdefault((labels[row], hashlib.sha1(read(row)).digest()), row)
+    return originals
