@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import get_args, get_origin
 
-from zerodiff_core.methods import METHODS, MODELS, find_method
+from zerodiff_core.methods import BASELINES, METHODS, find_method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.schema import leaves
 from zerodiff_core.stages.settings import ModelSettings
@@ -37,7 +37,7 @@ def page():
     paired = [name[4:] for name in fields if name.startswith("drg.")]
     single = [name for name in fields if name not in shared and name[4:] not in paired]
     baselines = defaultdict(list)
-    for method in (*MODELS, "closed_form"):
+    for method in BASELINES:
         for name, field in FIELDS[method].items():
             if name not in shared and name.removeprefix("model.") not in common:
                 baselines[f"`{name}`", meaning(field)].append(method)
@@ -76,7 +76,7 @@ def page():
         ),
         section(
             "Baselines",
-            "Their values are in `zerodiff_core/methods/baselines/presets.yaml`. `closed_form` also has `semantics.*`.",
+            "Their files in `zerodiff_core/methods/baselines/` have the values. `closed_form` also has `semantics.*`.",
             ["Setting", "Methods"],
             [(name, ", ".join(methods), text) for (name, text), methods in baselines.items()],
         ),

@@ -1,4 +1,4 @@
-"""A method of your own: a conditional VAE.
+"""A generator: a conditional VAE.
 
 zerodiff sweep limited_data --methods zerodiff,examples/cvae.py
 """

@@ -16,7 +16,8 @@ from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.layers import Linear
 from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.stages.model import ModelTrainer, Problem
+from zerodiff_core.stages.model import Problem
+from zerodiff_core.stages.model_trainer import ModelTrainer
 
 WGANS = "clswgan", "vaegan", "tfvaegan", "cegan", "zla"
 

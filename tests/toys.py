@@ -1,6 +1,5 @@
 """Small data whose features follow from the semantics, and settings that learn it in a blink."""
 
-import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +11,14 @@ from PIL import Image
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.evaluation.protocol import confirm, validate
-from zerodiff_core.methods import MODELS, find_method
+from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.schema import leaves
 from zerodiff_core.stages.model import Problem
+from zerodiff_core.stages.model_trainer import ModelTrainer
 
 SEEN, UNSEEN, TEST_ROWS = 24, 6, 5
 SIZES = {"hidden": 48, "critic_hidden": 8, "length": 40, "unit": "iterations", "batch": 32, "critic_steps": 1}
@@ -36,7 +36,10 @@ TINY_MODEL = {f"model.{name}": 32 for name in ("hidden", "critic_hidden", "batch
     "model.length": 120,
     "model.unit": "iterations",
 }
-EXAMPLE = str(Path(__file__).parents[1] / "examples" / "cvae.py")
+EXAMPLE, SCORER, VARIANT = (
+    str(Path(__file__).parents[1] / "examples" / f"{name}.py") for name in ("cvae", "two_towers", "mean_matching")
+)
+MODELS = [name for name in METHODS if "model.lr" in leaves(find_method(name).schema)]  # the trained baselines
 CPU = Hardware("cpu", "float32", 1)
 
 
@@ -136,6 +139,14 @@ def trial(data, recipe, runtime, ratio=1.0, folds=2, seed=0):
     return choice, confirm(data, final_split(data, ratio, seed), recipe, choice, runtime)
 
 
+def gan_trainer(method, changes, preset, stage, rows, hardware=CPU):
+    """Of ZeroDiff's or ZeroDiff++'s DRG or DFG, on x, r, labels and a."""
+    settings, kind = recipe_of(method, changes, preset).build({}), find_method(method).model
+    x, r, labels, a = (tensor.to(hardware.device) for tensor in rows)
+    problem = Problem(x, labels, a, a[:0], preset != "fast", r)
+    return ModelTrainer((kind if stage == "dfg" else kind.drg)(problem, getattr(settings, stage)), hardware)
+
+
 def same_tensors(first, second):
     return first.keys() == second.keys() and all(first[name].equal(second[name]) for name in first)
 
@@ -145,5 +156,4 @@ def model(method, changes=None, device="cpu", problem=None, preset="fast"):
     torch.manual_seed(0)
     tensors = torch.rand(54, 11), torch.arange(54) % 9, torch.randn(9, 7), torch.randn(2, 7)
     problem = problem or Problem(*(tensor.to(device) for tensor in tensors), bounded=preset != "fast")
-    kind = pkgutil.resolve_name(f"zerodiff_core.methods.baselines.{MODELS[method][0]}")
-    return kind(problem, recipe_of(method, changes, preset).build({}).model)
+    return find_method(method).model(problem, recipe_of(method, changes, preset).build({}).model)

@@ -13,6 +13,10 @@ class InputError(Exception):
         return "\n".join(self.args)
 
 
+class BrokenMethod(InputError):
+    """A method does not keep to the interface of `stages.model`."""
+
+
 class Diverged(Exception):
     """A loss or a score stopped being finite."""
 
@@ -33,11 +37,13 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
 
 
 def some(names: Sequence[str], count: int = 4) -> str:
-    return ", ".join(names[:count]) + f" and {len(names) - count:,} more" * (len(names) > count)
+    shown = ", ".join(names[:count])
+    return f"{shown} and {len(names) - count:,} more" if len(names) > count else shown
 
 
 def refuse(faults: Sequence[str]) -> None:
     """Raise these faults, if there are any."""
+    if len(faults) > SHOWN_FAULTS:
+        raise InputError(*faults[:SHOWN_FAULTS], f"and {len(faults) - SHOWN_FAULTS:,} more")
     if faults:
-        more = len(faults) - SHOWN_FAULTS
-        raise InputError(*faults[:SHOWN_FAULTS], *[f"and {more:,} more"] * (more > 0))
+        raise InputError(*faults)

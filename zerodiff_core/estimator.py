@@ -3,9 +3,9 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -28,10 +28,22 @@ from zerodiff_core.inference.predictions import finite_rows, matrix_of
 from zerodiff_core.limits import matrix_within
 from zerodiff_core.methods.plugin import name_and_source
 from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.methods.trial_run import check_interface
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.schema import build, leaves, setting
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The estimator's, with the values that they may have."""
+
+    folds: int = setting("", 1, 100)
+    seed: int = setting("")
+    device: Literal["auto", "cpu", "cuda"] = setting("")
+    among: Literal["all", "unseen"] = setting("")
 
 
 class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,16 +72,21 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         if self.classes is None:
             raise InputError("give the classifier its `classes`: a file or a data frame with a row for each")
+        given = build(Parameters, {name: getattr(self, name) for name in leaves(Parameters)})
         name, source = name_and_source(self.method)
         with tempfile.TemporaryDirectory() as scratch:
             data = self._joined(X, labels := np.ravel(y).tolist(), Path(scratch))
             if numbered := type(labels[0]) in (int, float):
                 _check_numbers(data.class_names)
             recipe = Recipe.of(name, self.preset, "", self.settings or {}, {}, source, images=bool(data.images))
+            if source:
+                check_interface(recipe)
             threads = torch.get_num_threads()
-            runtime = Runtime(Hardware.choose(self.device, threads=threads if data.images else 1), Cache(Path(scratch)))
+            runtime = Runtime(
+                Hardware.choose(given.device, threads=threads if data.images else 1), Cache(Path(scratch))
+            )
             try:
-                model, self.metrics_ = train_one(data, recipe, runtime, 1.0, self.seed, self.folds, lambda _: None)
+                model, self.metrics_ = train_one(data, recipe, runtime, 1.0, given.seed, given.folds, lambda _: None)
             finally:
                 torch.set_num_threads(threads)
                 torch.set_flush_denormal(False)
@@ -95,7 +112,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def add_classes(self, classes: Any) -> Self:
         """Add the table's classes, or describe known ones anew, with no retraining."""
         check_is_fitted(self)
-        model, notes = with_classes(self.model_, classes, name_and_source(self.method)[1])
+        model, notes = with_classes(self.model_, classes)
         if model.numbered:
             _check_numbers(model.class_names)
         self.model_, self.notes_ = model, notes
@@ -109,7 +126,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def load(cls, folder: str | Path, **parameters: Any) -> Self:
         """Any model of `save`, `zerodiff train` or a sweep."""
         loaded = cls(**parameters)
-        loaded.model_ = Predictor.load(folder)
+        loaded.model_ = Predictor.load(folder, loaded.method)
         return loaded
 
     def _probabilities(self, X: Any) -> NDArray[np.float32]:

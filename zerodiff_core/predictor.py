@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +15,24 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from zerodiff_core.errors import InputError, unknown
-from zerodiff_core.runtime import tensors
+from zerodiff_core.methods import find_method
+from zerodiff_core.methods.plugin import name_and_source
+from zerodiff_core.runtime import code, tensors
 from zerodiff_core.runtime.files import as_json, check_format, undamaged, write_whole
+from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors, part
+from zerodiff_core.schema import build
 from zerodiff_core.stages.classifier import classify
 from zerodiff_core.stages.extraction import StoredExtractors, select
+from zerodiff_core.stages.fitted import Fitted, needs_code
+from zerodiff_core.stages.model import Scorer
+from zerodiff_core.stages.pipeline import Pipeline
+from zerodiff_core.stages.summary import stand_ins
+from zerodiff_core.stages.task import Checkpoint, Task
 from zerodiff_core.stages.views import embed
 
-FORMAT = 2
+FORMAT = 3
 USUAL_TEMPERATURE = 0.05  # for a model that was stored without any
 # This file makes the folder an MLflow model. It names no environment: a package index may hold another zerodiff.
 ML_MODEL = {
@@ -58,9 +68,11 @@ class Predictor:
     ratio: float = 1
     plug_in: str = ""  # the hash of its file
     numbered: bool = False  # the estimator was given its classes as numbers, and answers with numbers
+    source: str = field(default="", compare=False)  # its plug-in's text, if the user gave that. It is never stored
 
     def files(self) -> dict[str, bytes]:
-        described = {each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.name != "state"}
+        described = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        del described["state"], described["source"]
         return {
             "model.safetensors": tensors.as_bytes(self.state),
             "MLmodel": yaml.safe_dump(ML_MODEL).encode(),
@@ -72,20 +84,22 @@ class Predictor:
             write_whole(Path(folder, name), content)
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Predictor":
-        """A model's folder, or the folder that `train` put it in."""
-        folder = next(
-            (each for each in (Path(folder), Path(folder, "model")) if (each / "model.json").exists()), folder
-        )
+    def load(cls, folder: str | Path, method: str | Path = "") -> "Predictor":
+        """A model's folder, or the folder that `train` put it in. `method` is the file of a plug-in that made it."""
+        if not Path(folder, "model.json").exists() and Path(folder, "model", "model.json").exists():
+            folder = Path(folder, "model")
         if not Path(folder, "model.json").exists():
             raise InputError(f"{folder} holds no model: it has no model.json")
         with undamaged(Path(folder)):
             described = json.loads(Path(folder, "model.json").read_bytes())
-            check_format(folder, found := described.pop("format"), FORMAT)
+            version = described.pop("format")
+            check_format(folder, version, FORMAT)
             state = tensors.load(Path(folder, "model.safetensors"))
-            if found > 1 and described.pop("checksum") != _checksum(described, state):
+            if version > 1 and described.pop("checksum") != _checksum(described, state):
                 raise ValueError("its content is not what was saved")
-            model = cls(**described, state=state)
+            if version < 3:
+                state = {_renamed(name): tensor for name, tensor in state.items()}
+            model = cls(**described, state=state, source=name_and_source(str(method))[1])
             model._check()
             return model
 
@@ -114,12 +128,49 @@ class Predictor:
 
     def scores(self, features: ArrayLike, representations: ArrayLike | None = None) -> NDArray[np.float64]:
         """[rows, classes], in the order of `class_names`, after the penalty on seen classes."""
-        given = {"features": features, "representations": representations}
-        arrays = [np.array(given[name], np.float32, ndmin=2) for name in self.inputs]
-        for array, (name, width) in zip(arrays, self.inputs.items(), strict=True):
-            if array.shape[1:] != (width,) or not np.isfinite(array).all():
-                raise InputError(f"this model needs {name} as rows of {width} finite numbers")
-        return self._scores(np.hstack(arrays)).double().numpy()
+        return self._scores(self._matrix(features, representations)).double().numpy()
+
+    def raw_scores(self, features: ArrayLike, representations: ArrayLike | None = None) -> NDArray[np.float64]:
+        """The method's own scores, with no penalty."""
+        return dataclasses.replace(self, penalty=0).scores(features, representations)
+
+    def embed(self, features: ArrayLike, representations: ArrayLike | None = None) -> NDArray[np.float32]:
+        """These rows in the model's feature space, where its synthetic rows lie."""
+        views = self._views(self._matrix(features, representations), with_r=True)
+        return views[max(part(self.state, "summary.means"), default="v")].numpy()
+
+    def synthesize(self, name: str, count: int = 100, seed: int = 0) -> NDArray[np.float32]:
+        """[count, width]: rows that the method generates for this class, in the model's feature space."""
+        if name not in self.class_names:
+            raise unknown("class", name, self.class_names)
+        fitted = self._fitted
+        if isinstance(fitted.model, Scorer):
+            raise InputError(f"{self.method} scores rows, and generates none")
+        with fitted.pipeline.hardware.stream("synthesize", seed), torch.no_grad():
+            views = fitted.synthesize(torch.full((count,), self.class_names.index(name)), fitted.pipeline.settings)
+        return views[max(views)].numpy()  # v, if there is one
+
+    def fitted(self, semantics: Tensor) -> Fitted:
+        """The method as it was trained, for these classes. Rows drawn from the summary stand in for the real ones."""
+        if not part(self.state, "summary"):
+            raise InputError("this model has format 1, which keeps too little for that: train it again")
+        self._check_source()
+        method, hardware = find_method(self.method, self.source), Hardware("cpu", "float32", torch.get_num_threads())
+        with hardware.stream("stand-ins"):
+            real, labels = stand_ins(part(self.state, "summary"))
+        task = Task({}, labels, semantics, np.arange(len(semantics)), self.seen, self.ratio, (0, "classes"))
+        pipeline = Pipeline(method.model, task, build(method.schema, self.settings), hardware)
+        return Fitted(pipeline, Checkpoint(0, self.state, real))
+
+    def _check_source(self) -> None:
+        accepted = (digest(code.bare(self.source)), digest(self.source)) if self.source else ("",)  # formats 3 and 2
+        if self.plug_in not in accepted:
+            needed = f"give the same {self.method}.py as --method" if self.plug_in else "it takes no --method"
+            raise InputError(f"this model was made by {self.method}, and a model holds no code: {needed}")
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        return self.fitted(self.state["semantics"])
 
     def predict(self, features: ArrayLike, representations: ArrayLike | None = None) -> list[str]:
         return [self.class_names[best] for best in self.scores(features, representations).argmax(1)]
@@ -134,14 +185,32 @@ class Predictor:
         scores = self._scores(x)[:, -len(self.names(among)) :]
         return (scores / self.temperatures.get(among, USUAL_TEMPERATURE)).softmax(1)
 
-    def _scores(self, x: NDArray[np.float32]) -> Tensor:
+    def _matrix(self, features: ArrayLike, representations: ArrayLike | None) -> NDArray[np.float32]:
+        given = {"features": features, "representations": representations}
+        arrays = [np.array(given[name], np.float32, ndmin=2) for name in self.inputs]
+        for array, (name, width) in zip(arrays, self.inputs.items(), strict=True):
+            if array.shape[1:] != (width,) or not np.isfinite(array).all():
+                raise InputError(f"this model needs {name} as rows of {width} finite numbers")
+        return np.hstack(arrays)
+
+    def _views(self, x: NDArray[np.float32], with_r: bool) -> Tensors:
         samples = dict(zip(self.inputs, torch.from_numpy(x).split(list(self.inputs.values()), dim=1), strict=True))
         if self.extractor["views"] != "both":
             samples = select(self.extractor["views"], part(self.state, "extractor"), samples)
+        return embed(self.state, samples, with_r)
+
+    def _scores(self, x: NDArray[np.float32]) -> Tensor:
         classifier = part(self.state, "classifier")
-        scores = classify(classifier, embed(self.state, samples, with_r="r.weight" in classifier))
+        views = self._views(x, with_r="r.weight" in classifier)
+        scores = self._fitted.scores(classifier, views) if needs_code(classifier) else classify(classifier, views)
         scores[:, : self.seen] -= self.penalty
         return scores
+
+
+def _renamed(name: str) -> str:
+    """From a tensor's name in formats 1 and 2."""
+    name = re.sub(r"^a\.(?=\w+$)", "a.model.", name)
+    return re.sub(r"^(drg|dfg)\.", r"\1.generator.", name)
 
 
 def _checksum(described: dict[str, Any], state: Tensors) -> str:

@@ -78,6 +78,19 @@ def _number(name: str, value: Any, field: dataclasses.Field[Any]) -> float:
     except ValueError:
         number = math.nan
     if not (low <= number <= high and math.isfinite(number)) or (field.type is int and not number.is_integer()):
-        bounds = f" from {low:g} to {high:g}" if math.isfinite(high) else f" of at least {low:g}" * math.isfinite(low)
-        raise InputError(f"{name} must be a {'whole ' * (field.type is int)}number{bounds}, not '{value}'")
+        wanted = "a whole number" if field.type is int else "a number"
+        if math.isfinite(high):
+            wanted += f" from {low:g} to {high:g}"
+        elif math.isfinite(low):
+            wanted += f" of at least {low:g}"
+        raise InputError(f"{name} must be {wanted}, not '{value}'")
     return int(number) if field.type is int else number
+
+
+def unused(settings: Any) -> list[str]:
+    """The dotted names of the settings and groups that have no effect at these values."""
+    names = list(settings.unused()) if hasattr(settings, "unused") else []
+    for name, group in vars(settings).items():
+        if dataclasses.is_dataclass(group):
+            names += [f"{name}.{inner}" for inner in unused(group)]
+    return names

@@ -17,8 +17,8 @@ import pytest
 from tests.sweep.harness import end, free_port, wait_for
 from zerodiff_core.limits import LIMITS
 from zerodiff_core.methods import METHODS, find_method
-from zerodiff_core.methods.zerodiff import stages
 from zerodiff_core.schema import leaves
+from zerodiff_core.stages import pipeline
 from zerodiff_sweep import cli
 from zerodiff_sweep.cli.arguments import spec_keys
 from zerodiff_sweep.study.options import Options
@@ -39,7 +39,7 @@ def commands_of(page):
 
 def test_the_tutorial_gives_the_same_answers_by_command_in_python_and_through_mlflows_server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stages, "iterations", lambda *_: 40)  # a third of the time
+    monkeypatch.setattr(pipeline, "iterations", lambda *_: 40)  # a third of the time
     make, *ours, serve = commands_of(tutorial := ROOT / "docs" / "tutorial.md")
     runpy.run_path(ROOT / make[1])
     assert [cli.main(words[1:]) for words in ours] == [0] * 4

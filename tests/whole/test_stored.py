@@ -19,20 +19,22 @@ STORED = Path(__file__).parents[1] / "stored"
 DATA = toys.dataset()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sweep-1", "sweep-2"])
-def test_a_sweep_is_reported_and_goes_on_without_running_anything_again(tmp_path, monkeypatch, name):
+def test_a_sweep_keeps_its_rows_until_it_is_run_again_and_then_says_why(tmp_path, monkeypatch, capsys, name):
     monkeypatch.chdir(tmp_path)
     toys.write(Path("toy"), toys.xlsa_files(DATA))
     out = shutil.copytree(STORED / name, tmp_path / "out")
     before = {path: path.read_bytes() for path in out.glob("record/*/*")}
-    assert main_without_ray(["status", out]) == 0
-    assert main_without_ray(["sweep", STORED / "study.yaml", "--out", out, "--cache=cache", "--seeds=2"]) == 0
-    assert (
-        before == {path: path.read_bytes() for path in before} and len(list(out.glob("record/*/*"))) == len(before) + 2
-    )
     stored = sorted(run["scores"]["h"] for run in map(json.loads, before.values()) if run["seed"] == 0)
-    assert sorted(pd.read_csv(out / "results.csv").query("seed == 0")["h"]) == pytest.approx(stored)
-    assert not (out / "superseded").exists() and "closed_form" in (out / "report.html").read_text()
+    assert main_without_ray(["status", out]) == main_without_ray(["report", out]) == 0
+    assert "Finished." in capsys.readouterr().out and "closed_form" in (out / "report.html").read_text()
+    assert sorted(pd.read_csv(out / "results.csv")["h"]) == pytest.approx(stored)
+
+    assert main_without_ray(["sweep", STORED / "study.yaml", "--out", out, "--cache=cache"]) == 0
+    assert "earlier zerodiff" in capsys.readouterr().out.partition("workers on cpu")[0]
+    assert before == {path: path.read_bytes() for path in before} and len(pd.read_csv(out / "results.csv")) == 2
+    assert sorted(pd.read_csv(out / "superseded/results.csv")["h"]) == pytest.approx(stored)
 
 
 @pytest.mark.parametrize(

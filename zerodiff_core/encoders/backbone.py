@@ -2,14 +2,15 @@
 
 import inspect
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from zerodiff_core.encoders import hub
-from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.runtime.keys import digest
+from zerodiff_core.runtime.tensors import Tensors, checksum
 
 # A stored model names its network's type, so only types that we have read and tested are built.
 TYPES = "resnet", "regnet", "convnext", "convnextv2", "vit", "dinov2", "swin"
@@ -74,3 +75,9 @@ def fetch_backbone(name: str) -> tuple[dict[str, Any], Tensors]:
         key: value for key, value in hub.read_json(name, "config.json").items() if "label" not in key and key[0] != "_"
     }
     return {"config": config} | {key: given.get(key, value) for key, value in IMAGENET.items()}, weights
+
+
+@cache
+def backbone_hash(name: str) -> str:
+    description, weights = fetch_backbone(name)
+    return digest(description, checksum(weights))[:12]

@@ -3,6 +3,8 @@
 Only seed 0 gets t-SNE, which is slow and cannot be averaged.
 """
 
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,39 +14,40 @@ import torch
 from torch import Tensor
 
 from zerodiff_core.evaluation.fit import Fit
+from zerodiff_core.methods.zerodiff import ZeroDiff
 from zerodiff_core.methods.zerodiff.gaps import WatchedTrainer
-from zerodiff_core.methods.zerodiff.settings import ZeroDiffSettings
-from zerodiff_core.methods.zerodiff.stages import Chain
 from zerodiff_core.methods.zerodiff.synthesis import Synthesis, scatter
-from zerodiff_core.runtime.keys import digest
-from zerodiff_core.stages.task import Checkpoint
+from zerodiff_core.stages.fitted import Fitted
+from zerodiff_core.stages.model import Scorer
 from zerodiff_core.stages.views import embed
 
 CLASSES, ROWS = 10, 30  # in Fig. 5: real rows of a class at most, and synthetic ones
 SDI_ROWS = 200
 
 
-def run_probes(names: Sequence[str], fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
+def run_probes(names: Sequence[str], fit: Fit, fitted: Fitted) -> dict[str, Any]:
     """Those that apply to this method and seed."""
     found = {}
     for name in names:
-        with fit.runtime.hardware.stream(fit.task.stream, name):
-            if result := PROBES[name](fit, checkpoint):
-                found[name] = result
-    return found
+        try:
+            with fit.runtime.hardware.stream(fit.task.stream, name):
+                found[name] = PROBES[name](fit, fitted)
+        except Exception:  # the run has its scores, and a figure is not worth them
+            print(f"The probe {name} failed, and is left out of this run:", traceback.format_exc(), file=sys.stderr)
+    return {name: result for name, result in found.items() if result}
 
 
 @torch.no_grad()
-def tsne(fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
+def tsne(fit: Fit, fitted: Fitted) -> dict[str, Any]:
     """Fig. 5: real and synthetic rows of some unseen classes."""
-    if fit.task.stream[0]:
+    if fit.task.stream[0] or isinstance(fitted.model, Scorer):
         return {}
-    view = max(checkpoint.real)  # v, if there is one
+    view = max(fitted.checkpoint.real)  # v, if there is one
     classes = np.unique(fit.labels[fit.labels >= fit.task.seen])[:CLASSES]
     rows = np.concatenate([np.flatnonzero(fit.labels == c)[:ROWS] for c in classes])
-    real = embed(checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})[view]
+    real = embed(fitted.checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})[view]
     asked = classes.repeat(ROWS)
-    fake = fit.evidence(checkpoint)(fit.settings).synthesize(torch.from_numpy(asked).to(real.device))[view]
+    fake = fitted.synthesize(torch.from_numpy(asked).to(real.device), fit.settings)[view]
     _, first = np.unique(fake.cpu().numpy(), axis=0, return_index=True)  # some methods have one row a class
     points = plane(torch.cat([real, fake[first]]))
     return {
@@ -54,26 +57,29 @@ def tsne(fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
-def critic_gaps(fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
+def critic_gaps(fit: Fit, fitted: Fitted) -> dict[str, Any]:
     """Fig. 7. A stage keeps no critic and sees no held-out row, so this repeats the DFG's training, draw for draw."""
-    if not _has_dfg(fit):
+    if not isinstance(fitted.model, ZeroDiff):
         return {}
     rows = np.flatnonzero(fit.labels < fit.task.seen)
-    v = embed(checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})["v"]
-    trainer = partial(WatchedTrainer, held_out=v, held_out_labels=torch.from_numpy(fit.labels[rows]).to(v.device))
+    v = embed(fitted.checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})["v"]
+    labels, kind = torch.from_numpy(fit.labels[rows]).to(v.device), type(fitted.model)
+    trainer = partial(WatchedTrainer, held_out=v, held_out_labels=labels)
+    watching = WatchedTrainer, v.cpu().numpy(), fit.labels[rows]
     with fit.runtime.scope("watched"):
-        chain, salt = Chain(fit.task, fit.settings, fit.runtime), digest(v.cpu().numpy(), fit.labels[rows])
-        found = dict(chain.train("dfg", fit.settings.checkpoints, trainer, salt))
+        count = fit.settings.checkpoints
+        found = dict(fit.pipeline.train(kind, fitted.checkpoint, count, fit.runtime, trainer, *watching))
     names = next(iter(found.values()))
     return {"steps": list(found)} | {name: [float(gaps[name]) for gaps in found.values()] for name in names}
 
 
 @torch.no_grad()
-def sdi(fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
+def sdi(fit: Fit, fitted: Fitted) -> dict[str, Any]:
     """The supplement's section 1. New rows follow the two classes, since those that picked them overstate the gap."""
-    if not _has_dfg(fit):
+    if not isinstance(fitted.model, ZeroDiff):
         return {}
-    synthesis = Synthesis(checkpoint, fit.task, fit.settings, fit.runtime.hardware)
+    synthesis = fitted.sampler
+    assert isinstance(synthesis, Synthesis)
 
     def chain(c: int) -> Tensor:
         classes = torch.full((SDI_ROWS,), c, device=fit.runtime.hardware.device)
@@ -82,7 +88,7 @@ def sdi(fit: Fit, checkpoint: Checkpoint) -> dict[str, Any]:
     scatters = torch.stack([scatter(chain(c)[-1]) for c in range(len(fit.names))])
     pair = [int(scatters.argmin()), int(scatters.argmax())]
     states = torch.stack([chain(c) for c in pair], dim=1)  # [steps, 2, rows, width]
-    v, labels = checkpoint.real["v"], fit.task.labels
+    v, labels = fitted.checkpoint.real["v"], fit.task.labels
     return {
         "names": [fit.names[c] for c in pair],
         "scatters": scatters.sort().values.tolist(),
@@ -105,8 +111,4 @@ def plane(x: Tensor) -> list[list[float]]:
         return embedding.fit_transform(reduced).astype(float).round(2).tolist()
 
 
-def _has_dfg(fit: Fit) -> bool:
-    return isinstance(fit.settings, ZeroDiffSettings) and "dfg" in fit.settings.generators
-
-
-PROBES: dict[str, Callable[[Fit, Checkpoint], dict[str, Any]]] = {"tsne": tsne, "critic_gaps": critic_gaps, "sdi": sdi}
+PROBES: dict[str, Callable[[Fit, Fitted], dict[str, Any]]] = {"tsne": tsne, "critic_gaps": critic_gaps, "sdi": sdi}

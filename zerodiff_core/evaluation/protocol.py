@@ -1,6 +1,7 @@
 """Validation on class folds, and confirmation on the test rows. See docs/protocol.md."""
 
 import itertools
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import Split, final_split
 from zerodiff_core.errors import Diverged
 from zerodiff_core.evaluation.calibration import Sample, fit_temperatures, sample_rows
-from zerodiff_core.evaluation.fit import Fit, scores_of
+from zerodiff_core.evaluation.fit import Fit
 from zerodiff_core.evaluation.metrics import NO_PENALTY, PENALTIES
 from zerodiff_core.evaluation.probes import run_probes
 from zerodiff_core.evaluation.selection import Choice, choose
@@ -20,7 +21,6 @@ from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.stages.views import embed
 
-VERSION = 1  # raise it when the kept rows, the folds, the choice or a score would change
 CONFUSIONS = 10
 
 
@@ -51,12 +51,13 @@ def evaluate(fit: Fit) -> Generator[tuple[list[Any], list[Sample]], None, None]:
     """For each checkpoint, and each cheap option in it: H at each penalty, and some of the scores."""
     rows = sample_rows(fit.labels, fit.task.seen, len(fit.names))
     with fit.checkpoints() as checkpoints:
-        for checkpoint in checkpoints:
-            views, h, samples = embed(checkpoint.state, fit.held_out), [], []
-            for classifier in fit.classifiers(checkpoint):
-                h.append(fit.accuracy(classifier, views).h)
-                samples.append(Sample(scores_of(classifier, views, rows), fit.labels[rows], fit.task.seen))
-            fit.runtime.log(checkpoint.step, {"val_h": float(np.max(h))})
+        for fitted in checkpoints:
+            views, h, samples = embed(fitted.checkpoint.state, fit.held_out), [], []
+            for classifier in fit.classifiers(fitted):
+                scores = fit.scorer(fitted, classifier, views)
+                h.append(fit.accuracy(scores).h)
+                samples.append(Sample(scores(rows), fit.labels[rows], fit.task.seen))
+            fit.runtime.log(fitted.checkpoint.step, {"val_h": float(np.max(h))})
             yield h, samples
 
 
@@ -68,11 +69,12 @@ def confirm(
     results = []
     try:
         with fit.checkpoints() as checkpoints:
-            for checkpoint in checkpoints:
-                [classifier] = fit.classifiers(checkpoint)
-                results.append(fit.accuracy(classifier, embed(checkpoint.state, fit.held_out)))
+            for fitted in checkpoints:
+                [classifier] = fit.classifiers(fitted)
+                views = embed(fitted.checkpoint.state, fit.held_out)
+                results.append(fit.accuracy(fit.scorer(fitted, classifier, views)))
                 if len(results) <= choice.checkpoint:
-                    chosen, kept = results[-1], (checkpoint, classifier)
+                    chosen, kept, kept_classifier = results[-1], fitted, classifier
     except Diverged:
         if len(results) < choice.checkpoint:
             raise
@@ -94,12 +96,12 @@ def confirm(
         "names": [names[c] for c in np.unique(fit.labels)],
         "curve": np.stack([chosen.u, chosen.s])[:, ::2].round(2).tolist(),
         "confusions": [(names[a], names[b], share) for a, b, share in chosen.confusions(PENALTIES[at], CONFUSIONS)],
-    } | run_probes(probes, fit, kept[0])
+    } | run_probes(probes, fit, kept)
     if data.whole:  # the classes that were held out for the scores belong in the model
         with runtime.scope("model"):
             model = final_model(data.whole, final_split(data.whole, split.ratio, split.seed), recipe, choice, runtime)
     else:
-        model = fit.predictor(*kept, choice)
+        model = fit.predictor(kept.checkpoint, kept_classifier, choice)
     figures = {name: float(score) for name, score in scores.items()}
     return Confirmation(figures, chosen.by_class(PENALTIES[at]), model, details)
 
@@ -108,6 +110,5 @@ def final_model(data: Dataset, split: Split, recipe: Recipe, choice: Choice, run
     """Train up to the chosen checkpoint, and score nothing."""
     fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
     with fit.checkpoints() as checkpoints:
-        for checkpoint in itertools.islice(checkpoints, choice.checkpoint):
-            last = checkpoint
-    return fit.predictor(last, next(fit.classifiers(last)), choice)
+        [last] = deque(itertools.islice(checkpoints, choice.checkpoint), maxlen=1)
+    return fit.predictor(last.checkpoint, next(fit.classifiers(last)), choice)

@@ -11,19 +11,12 @@ from zerodiff_core.data.tables.attributes import as_given, encode, look_alikes
 from zerodiff_core.data.tables.classes import ClassTable, Names
 from zerodiff_core.errors import InputError, some
 from zerodiff_core.limits import within
-from zerodiff_core.methods import find_method
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors, nest, part
-from zerodiff_core.schema import build
-from zerodiff_core.stages.classifier import fit_classifier
-from zerodiff_core.stages.summary import stand_ins
-from zerodiff_core.stages.task import Checkpoint, Task
 
 
-def with_classes(model: Predictor, classes: Any, source: str = "") -> tuple[Predictor, list[str]]:
-    """From a table like the one it was trained with. `source` is its plug-in's file. Also gives notes for the user."""
+def with_classes(model: Predictor, classes: Any) -> tuple[Predictor, list[str]]:
+    """From a table like the one it was trained with. Also gives notes for the user."""
     table, old = ClassTable(classes), model.state["semantics"].numpy()
     if not model.attributes and len(table.columns) != old.shape[1]:
         raise InputError(f"{table.sheet.path} has {len(table.columns)} attributes, and the model has {old.shape[1]}")
@@ -42,28 +35,18 @@ def with_classes(model: Predictor, classes: Any, source: str = "") -> tuple[Pred
     notes = [f"{what}: {some(each, 10)}." for what, each in changed.items() if each]
     if far := [name for name, row in zip(table.names, given, strict=True) if np.abs(row).max() > 3 * np.abs(old).max()]:
         notes.append(f"Check the units of {some(far)}: a value lies far outside those that the model learnt from.")
-    return with_semantics(model, names, np.stack(rows), source), notes + look_alikes(names, np.stack(rows))
+    return with_semantics(model, names, np.stack(rows)), notes + look_alikes(names, np.stack(rows))
 
 
-def with_semantics(model: Predictor, names: list[str], semantics: Floats, source: str = "") -> Predictor:
+def with_semantics(model: Predictor, names: list[str], semantics: Floats) -> Predictor:
     """The model's own classes come first."""
     old, new = model.state["semantics"], torch.from_numpy(semantics)
     same = (old == new[: len(old)]).all(1).nonzero()[:, 0]
     if len(same) == len(new):
         return model
-    if not part(model.state, "summary"):
-        raise InputError("this model has format 1, which keeps too little to take new classes: train it again")
-    if model.plug_in != (source and digest(source)):
-        needed = f"give the same {model.method}.py as --method" if model.plug_in else "it takes no --method"
-        raise InputError(f"this model was made by {model.method}, and a model holds no code: {needed}")
-    method, hardware = find_method(model.method, source), Hardware("cpu", "float32", torch.get_num_threads())
-    settings: Any = build(method.schema, model.settings)
-    with hardware.stream("stand-ins"):
-        real, labels = stand_ins(part(model.state, "summary"))
-    task = Task({}, labels, new, np.arange(len(new)), model.seen, model.ratio, (0, "classes"))
-    evidence = method.chain.evidence(Checkpoint(0, dict(model.state), real), task, settings, hardware)
-    classifier = fit_classifier(evidence(settings), settings.classifier)
-    if settings.classifier.kind == "cosine" and len(same):
+    fitted = model.fitted(new)
+    classifier = fitted.classifier(fitted.pipeline.settings)
+    if model.settings.get("classifier.kind") == "cosine" and len(same):
         classifier = _spliced(classifier, part(model.state, "classifier"), same)
     return replace(model, class_names=names, state=model.state | nest(classifier=classifier) | {"semantics": new})
 

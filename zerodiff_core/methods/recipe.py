@@ -1,29 +1,17 @@
-"""A method with all its settings, and what a search may vary. Checking one imports no torch."""
+"""A method with all its settings, and what a search may vary."""
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from zerodiff_core.errors import InputError
+from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.limits import within
-from zerodiff_core.methods import Method, find_method
-from zerodiff_core.schema import build, convert, leaves
+from zerodiff_core.methods import find_method
+from zerodiff_core.methods.method import Method
+from zerodiff_core.schema import build, convert, leaves, unused
 from zerodiff_core.stages.settings import CHEAP
-
-# A setting, the values at which it leaves others with no effect, and those others.
-IDLE: list[tuple[str, Callable[[str], bool], tuple[str, ...]]] = [
-    ("classifier.kind", "softmax".__eq__, ("classifier.smoothing", "classifier.crowding")),
-    ("generators", "drg".__eq__, ("dfg.", "classifier.r_weight")),
-    ("generators", "dfg".__eq__, ("drg.", "head.", "dfg.r_dropout", "classifier.r_weight")),
-    ("dfg.critics", lambda critics: "," not in critics, ("dfg.mutual.weight", "dfg.mutual.gamma")),
-    ("space.kind", "minmax".__eq__, ("space.shrinkage", "space.components")),
-    *(
-        (f"{owner}semantics.kind", "raw".__eq__, (f"{owner}semantics.power", f"{owner}semantics.flatten"))
-        for owner in ("drg.", "dfg.", "model.", "")
-    ),
-]
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,7 @@ class Recipe:
         schema, base = find_method(method, source).schema, find_method(method, source).preset(preset)
         faults: list[str] = []
 
-        def checked(check: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        def checked(check: Callable[[type, str, Any], Any], values: Mapping[str, Any]) -> dict[str, Any]:
             good = {}
             for name, value in values.items():
                 try:
@@ -62,40 +50,20 @@ class Recipe:
             return good
 
         settings = checked(plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
-        searched = {name: v for name, v in checked(_dimension, base.space | dict(space)).items() if name not in fixed}
-        if not faults:
-            faults += [
-                f"{method} gives the setting {name} no default" for name in leaves(schema) if name not in settings
-            ]
-        if faults:
-            raise InputError(*faults)
+        searched = _without(checked(_dimension, base.space | dict(space)), fixed)
+        refuse(faults)
+        refuse([f"{method} gives the setting {name} no default" for name in leaves(schema) if name not in settings])
         if not images:  # the extractors' settings would do nothing
-            asked = {"extractor.views"} & {*fixed, *space}
-            settings, searched = (
-                {name: value for name, value in each.items() if not name.startswith("extractor.") or name in asked}
-                for each in (settings, searched)
-            )
-        for deciding, is_idle, names in IDLE:  # searching these would waste trials
-            if deciding in settings and deciding not in searched and is_idle(settings[deciding]):
-                searched = {name: values for name, values in searched.items() if not name.startswith(names)}
-        cheap = {name: searched.pop(name) for name in list(searched) if name.startswith(CHEAP)}
-        for name, values in searched.items():  # the first trial runs the defaults, so they lie in the space
-            if isinstance(values, dict):
-                settings[name] = min(max(settings[name], values["low"]), values["high"])
-            elif settings[name] not in values:
-                settings[name] = values[0]
+            of_images = {name for name in settings if name.startswith("extractor.")}
+            of_images -= {"extractor.views"} & {*fixed, *space}
+            settings, searched = _without(settings, of_images), _without(searched, of_images)
+        searched = _effective(find_method(method, source), settings, searched)
+        cheap = {name: values for name, values in searched.items() if name.startswith(CHEAP)}
         within(method, "combinations of cheap settings", math.prod(map(len, cheap.values())))
-        bounds = {name: leaves(schema)[name].metadata for name in searched | cheap}
-        limits = {
-            name: [end for end in (b.get("low"), b.get("high")) if end not in (None, math.inf)]
-            for name, b in bounds.items()
-        }
-        recipe = cls(method, settings, searched, cheap, limits, source)
-        recipe.build({})
-        for name, values in (searched | cheap).items():
-            for value in values if isinstance(values, list) else (values["low"], values["high"]):
-                recipe.build({name: value})
-        return recipe
+        across_trials = _without(searched, cheap)
+        settings |= _first_trial(settings, across_trials)
+        limits = {name: _limits(leaves(schema)[name].metadata) for name in across_trials | cheap}
+        return cls(method, settings, across_trials, cheap, limits, source)
 
     @property
     def code(self) -> Method:
@@ -104,6 +72,14 @@ class Recipe:
     @property
     def on_images(self) -> bool:
         return "extractor.backbone" in self.settings
+
+    @property
+    def backbones(self) -> list[str]:
+        """All that a trial may load."""
+        if not self.on_images:
+            return []
+        choices = (self.space.get(key, [self.settings[key]]) for key in ("extractor.backbone", "extractor.sc_backbone"))
+        return sorted({name for names in choices for name in names if name})
 
     def build(self, changes: Mapping[str, Any]) -> Any:
         return build(self.code.schema, self.settings | dict(changes))
@@ -114,7 +90,7 @@ class Recipe:
         return [dict(zip(names, values, strict=True)) for values in itertools.product(*(self.cheap[n] for n in names))]
 
     def fixing(self, values: Mapping[str, Any]) -> "Recipe":
-        space, cheap = ({n: v for n, v in each.items() if n not in values} for each in (self.space, self.cheap))
+        space, cheap = _without(self.space, values), _without(self.cheap, values)
         return replace(self, settings=self.settings | dict(values), space=space, cheap=cheap)
 
 
@@ -122,6 +98,44 @@ def plain(schema: type, name: str, value: Any) -> Any:
     """A setting's checked value, as JSON."""
     value = convert(schema, name, value)
     return ",".join(value) if isinstance(value, tuple) else value
+
+
+def _without(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _effective(method: Method, settings: dict[str, Any], searched: dict[str, Any]) -> dict[str, Any]:
+    """The searched settings that can change a result. The others would waste trials. It also checks each value."""
+    start = settings | _first_trial(settings, searched)
+    changes = [{name: value} for name, values in searched.items() for value in _ends(values)]
+    points: list[Any] = [build(method.schema, start | change) for change in [{}, *changes]]
+    unused_at = [tuple(f"{name}." for name in unused(point) + method.model.unused(point)) for point in points]
+    found = {name: values for name, values in searched.items() if not all(map(f"{name}.".startswith, unused_at))}
+    if "classifier.r_weight" in found and all(point.classifier.kind == "softmax" for point in points):
+        # A softmax learns its own weights, so all shares between 0 and 1 mean the same: both views.
+        shares = found["classifier.r_weight"]
+        between = [share for share in shares if 0 < share < 1]
+        found["classifier.r_weight"] = [share for share in shares if share not in between[1:]]
+    return found
+
+
+def _first_trial(settings: dict[str, Any], searched: dict[str, Any]) -> dict[str, Any]:
+    """It runs the defaults, moved into the search space."""
+    found = {}
+    for name, values in searched.items():
+        if isinstance(values, dict):
+            found[name] = min(max(settings[name], values["low"]), values["high"])
+        elif settings[name] not in values:
+            found[name] = values[0]
+    return found
+
+
+def _ends(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else [values["low"], values["high"]]
+
+
+def _limits(declared: Mapping[str, Any]) -> list[float]:
+    return [end for end in (declared.get("low"), declared.get("high")) if end not in (None, math.inf)]
 
 
 def _dimension(schema: type, name: str, values: Any) -> Any:

@@ -48,15 +48,15 @@ class Cache:
         return self.folder / "stages" / f"{key}.{entry}.stage"
 
     def trim(self) -> None:
-        """Evict the least recently used entries, and those that training would resume from last."""
+        """Evict the least recently used entries."""
         entries = []
         for entry in os.scandir(self.folder / "stages"):
             with suppress(FileNotFoundError):  # another process trims too
                 if entry.name.endswith(".stage"):
                     stat = entry.stat()
-                    entries.append((f".{RESUME}." in entry.name, stat.st_mtime_ns, stat.st_size, entry.path))
-        excess = sum(size for _, _, size, _ in entries) - self.limit_bytes
-        for _, _, size, path in sorted(entries):
+                    entries.append((stat.st_mtime_ns, stat.st_size, entry.path))
+        excess = sum(size for _, size, _ in entries) - self.limit_bytes
+        for _, size, path in sorted(entries):
             if excess <= 0:
                 break
             Path(path).unlink(missing_ok=True)

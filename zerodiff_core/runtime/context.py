@@ -9,20 +9,13 @@ from typing import TypeVar
 import torch
 
 from zerodiff_core.runtime.cache import Cache
+from zerodiff_core.runtime.code import code_key
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# Raise a stage's number whenever its output changes. Cache keys and cell revisions follow.
-VERSIONS = {
-    "extractor": 1, "space": 1, "classifier": 1, "head": 1, "drg": 1, "dfg": 1, "branches": 1,
-    "clswgan": 1, "vaegan": 1, "tfvaegan": 1, "cegan": 1, "sdvae": 1, "dfcaflow": 1, "ddgan": 1,
-    "zla": 1, "classnorm": 1, "closed_form": 1,
-    "model": 1,  # what a plug-in stands on
-}  # fmt: skip
 
 
 @dataclass
@@ -40,11 +33,9 @@ class Runtime:
     log: Callable[[int, dict[str, float]], None] = lambda step, values: None
     salt: str = ""  # keys with another salt are never met, which turns reuse off
     resume_seconds: float = 60
-    step_limit: int | None = None  # a dry run trains this many steps, and projects the cost of the rest
     heartbeat: Callable[[], None] = lambda: None  # called after each step and stage, as a sign of life
     costs: dict[str, StageCost] = field(default_factory=dict)
     waited_seconds: float = 0
-    skipped_seconds: float = 0
 
     @property
     def staged_seconds(self) -> float:
@@ -59,8 +50,10 @@ class Runtime:
         return results
 
     def key(self, stage: str, *inputs: object) -> str:
+        """Functions and classes among the inputs stand for all the code that they reach."""
+        inputs = tuple(code_key(each) if callable(each) else each for each in inputs)
         where = self.hardware.device, self.hardware.precision, torch.__version__
-        return f"{stage}-{digest(VERSIONS[stage], where, self.salt, self.step_limit, inputs)}"
+        return f"{stage}-{digest(where, self.salt, inputs)}"
 
     @contextmanager
     def scope(self, name: str) -> Iterator[None]:

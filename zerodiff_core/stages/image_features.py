@@ -1,10 +1,10 @@
 """Stage 1 on images: F_ce and F_sc are fine-tuned on a split's training rows, and on no others."""
 
-import time
+import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,13 @@ from zerodiff_core.data.dataset import Indices
 from zerodiff_core.data.image_store import ImageStore
 from zerodiff_core.data.images import pixels
 from zerodiff_core.data.splits import Split
-from zerodiff_core.encoders.backbone import fetch_backbone
+from zerodiff_core.encoders import hub
+from zerodiff_core.encoders.backbone import backbone_hash, fetch_backbone
 from zerodiff_core.encoders.extractor import BATCH, Extractor
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.keys import derive_seed
-from zerodiff_core.runtime.tensors import Tensors, checksum
+from zerodiff_core.runtime.rehearsal import Rehearsal
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.fine_tuning import TuningTrainer, tuning_steps
 from zerodiff_core.stages.settings import ExtractorSettings
 from zerodiff_core.stages.training import Training
@@ -48,7 +50,8 @@ class Tuning:
         size = settings.size or min(max(self.images.side, 128), 224)
         self.description: dict[str, Any] = backbone | {"size": size, "whole": whole}
         # What it alone computes serves every split, so its cost goes under a name of its own.
-        self.frozen_key = "backbone-" + runtime.key("extractor", self.description, _checksum(name), self.images.hash)
+        code = Tuning, hub.library().__version__
+        self.frozen_key = runtime.key("backbone", *code, self.description, backbone_hash(name), self.images.hash)
         own = replace(settings, views="both", backbone="", sc_backbone="", tune="auto", size=0)
         fitted = self.loss, own, split.train, self.labels[split.train], split.seed, split.name
         self.key = self.frozen_key if settings.tune == "none" else runtime.key("extractor", self.frozen_key, fitted)
@@ -89,15 +92,10 @@ class Tuning:
         extractor = self._extractor()
         if self.weights:
             extractor.tuned.load_state_dict(self.weights)
-        timed = rows[:CHUNK] if self.runtime.step_limit else rows
-        start = time.perf_counter()
+        batches = np.split(rows, range(BATCH, len(rows), BATCH))
         with torch.no_grad():
-            batches = np.split(timed, range(BATCH, len(timed), BATCH))
-            x = torch.cat(self.runtime.map(lambda batch: extractor.finish(self._started(batch)), batches))
-        if len(timed) == len(rows):
-            return x
-        self.runtime.skipped_seconds += (time.perf_counter() - start) * (len(rows) / len(timed) - 1)
-        return x[torch.arange(len(rows)) % len(x)]
+            features = self.runtime.map(lambda batch: extractor.finish(self._started(batch)), batches)
+        return torch.cat(features)[: len(rows)]
 
     def _extractor(self) -> Extractor:
         with self.runtime.hardware.stream("load"):
@@ -108,7 +106,7 @@ class Tuning:
         return self._extractor()
 
     def _started(self, rows: Indices, augment: bool = False) -> Tensor:
-        if self.runtime.step_limit:  # a dry run reads one entry's images
+        if isinstance(self.runtime, Rehearsal):  # it reads one entry's images
             rows = rows % CHUNK
         if not self._cached:
             return self._start(rows, augment)
@@ -133,7 +131,7 @@ class Tuning:
             return False
         if len(self.labels) * self._start(np.arange(1)).nbytes > self.runtime.cache.limit_bytes / 2:
             return False
-        count = 1 if self.runtime.step_limit else -(-len(self.labels) // CHUNK)
+        count = 1 if isinstance(self.runtime, Rehearsal) else math.ceil(len(self.labels) / CHUNK)
         # Each fit takes its own way through them, so that workers share the work and seldom wait.
         for chunk in np.random.default_rng(derive_seed(self.key)).permutation(count).tolist():
             self._chunk(chunk)
@@ -148,8 +146,3 @@ class Tuning:
         with suppress(FileNotFoundError, SafetensorError), safe_open(path, "pt") as entry:
             return entry.get_slice("x")[row].to(self.runtime.hardware.device, copy=True)
         return self._chunk(chunk)[row].clone()
-
-
-@cache
-def _checksum(backbone: str) -> int:
-    return checksum(fetch_backbone(backbone)[1])

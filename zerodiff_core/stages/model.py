@@ -1,15 +1,26 @@
-"""The base of the baselines and of your own method: networks, one training step, and synthesis."""
+"""The interface of every method, built in or your own. docs/your_method.md has an example of each form.
 
+A `Model` generates rows for classes, and a classifier learns from them. A `Scorer` scores rows against classes itself.
+A subclass of a built-in model is a variant of it, and inherits its settings and presets.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
-from zerodiff_core.nets.adam import Adam, Average
-from zerodiff_core.nets.layers import place
-from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.errors import BrokenMethod
+from zerodiff_core.nets.adam import Adam
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.batches import Batches
+from zerodiff_core.stages.settings import GenerativeSettings, SharedSettings, TrainedSettings
+
+Sampler = Callable[[Tensor, Any], Tensors]  # from class numbers and all settings, to a row of each view for each
+Stream = Callable[[str], AbstractContextManager[None]]  # opens the fit's random stream of this name
 
 
 @dataclass(frozen=True)
@@ -19,24 +30,37 @@ class Problem:
     a: Tensor  # [seen classes, width of the semantics]
     unseen: Tensor  # the other classes' semantics
     bounded: bool  # x lies in 0..1
+    r: Tensor | None = None  # the same rows in the view of the stage before, if there is one
+
+    @property
+    def semantics(self) -> Tensor:
+        """Of all classes, the seen ones first."""
+        return torch.cat([self.a, self.unseen])
 
 
 class Model(nn.Module):
     """Each child module gets an Adam of its own. Keep any other state in buffers, so that training can resume."""
 
-    kept: ClassVar[tuple[str, ...]] = ()  # the children that `synthesize` and `embedding` use, if not all
+    kept: ClassVar[tuple[str, ...]] = ()  # the children that are used after training, if not all
     beta1: ClassVar[float] = 0.5
     graphed: ClassVar[bool] = False  # true promises that `step` reads no value on the host: see `training.stepper`
+
+    # Only a method of several stages, such as ZeroDiff, changes these four.
+    schema: ClassVar[type[SharedSettings]] = GenerativeSettings  # all of the method's settings
+    stage: ClassVar[str] = "model"  # the group of them that this model is given
+    view: ClassVar[str] = "v"  # the view of the rows that it models
+    joins_views: ClassVar[bool] = True  # where the data brings r, x is v and r side by side
 
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__()
         self.problem, self.settings = problem, settings
         self.width, self.a_width = problem.x.shape[1], problem.a.shape[1]
-        self.batches = Batches(problem.labels, len(problem.a), settings)
         self.adam: dict[str, Adam] = {}
 
+    # What a method defines.
+
     def prepare(self) -> None:
-        """Anything that comes once, before the first step."""
+        """Anything that comes once, before the first step. A model with no `step` is fitted here."""
 
     def step(self) -> Tensors:
         """One iteration. Returns its losses by name."""
@@ -50,6 +74,28 @@ class Model(nn.Module):
         """The `weight`, `bias` and `leak` of a layer that gives the classifier a second view, if there is one."""
         return {}
 
+    def optimizer(self, child: str) -> Adam:
+        return Adam(self.get_submodule(child), self.settings.lr, self.beta1, self.settings.weight_decay)
+
+    def sampler(self, earlier: Sequence["Model"], stream: Stream) -> Sampler:
+        """In place of `synthesize`, for rows that need the `earlier` stages' models or a cheap setting."""
+        semantics = self.problem.semantics
+        return lambda classes, _: {"v": self.synthesize(semantics[classes])}
+
+    @classmethod
+    def stages(cls, settings: Any) -> list[type["Model"]]:
+        """The models that the method trains, in order."""
+        return [cls]
+
+    @classmethod
+    def unused(cls, settings: Any) -> list[str]:
+        """Shared settings that have no effect on this method, so that no search tries them."""
+        has_two_views = cls.defines("embedding") or len(cls.stages(settings)) > 1
+        names = [] if has_two_views else ["classifier.r_weight"]
+        return names if cls.defines("step") else [*names, "checkpoints"]
+
+    # What a method calls.
+
     def batch(self, count: int = 1) -> tuple[Tensor, Tensor, Tensor]:
         """x, labels and a of `count` random batches, joined."""
         problem = self.problem
@@ -57,49 +103,36 @@ class Model(nn.Module):
         labels = problem.labels[rows]
         return problem.x.index_select(0, rows), labels, problem.a.index_select(0, labels)
 
+    @cached_property
+    def batches(self) -> Batches:
+        return Batches(self.problem.labels, len(self.problem.a), self.settings)
+
     def activate(self, output: Tensor) -> Tensor:
         return output.sigmoid() if self.problem.bounded else output
 
     def descend(self, loss: Tensor, *children: str) -> None:
         """Update these children, and forget the gradients of the others."""
-        for name in children:
-            self.get_submodule(name)  # raises for a misspelt one
+        if not children or not self._modules.keys() >= set(children):
+            known = ", ".join(self._modules)
+            raise BrokenMethod(f"give `descend` the child modules to update, from {known}, and not {list(children)}")
         loss.backward()
         for name, adam in self.adam.items():
-            adam.step() if name in children else adam.clear()
+            if name in children:
+                adam.step()
+            else:
+                adam.clear()
 
-    def keep(self, weights: Tensors) -> None:
-        """Take on a snapshot. The other children go, so that none can be used untrained."""
-        for name, _ in list(self.named_children()):
-            if self.kept and name not in self.kept:
-                delattr(self, name)
-        self.load_state_dict(weights)
+    @classmethod
+    def defines(cls, name: str) -> bool:
+        """Whether it has its own method of this name."""
+        return getattr(cls, name, None) not in (getattr(Model, name, None), getattr(Scorer, name))
 
 
-class ModelTrainer:
-    def __init__(self, model: Model, hardware: Hardware) -> None:
-        settings = model.settings
-        self.model, self.graphed = model, model.graphed
-        for name, _ in model.named_parameters(recurse=False):
-            raise TypeError(f"the parameter {name} would not be trained: put it in a child module")
-        place(model, hardware)
-        children = {name: child for name, child in model.named_children() if list(child.parameters())}
-        model.adam = {
-            name: Adam(child, settings.lr, model.beta1, settings.weight_decay) for name, child in children.items()
-        }
-        model.prepare()
-        kept = {name: model.get_submodule(name) for name in model.kept} or dict(model.named_children())
-        self.average = Average(nn.ModuleDict(kept), settings.ema)
+class Scorer(Model):
+    """Its scores decide as they are. Only the penalty on seen classes is applied to them."""
 
-    def step(self) -> Tensors:
-        losses = self.model.step()
-        self.average.update()
-        return {name: loss.detach() for name, loss in losses.items()}
+    schema = TrainedSettings
 
-    def tensors(self) -> list[Tensor]:
-        of_adams = [tensor for adam in self.model.adam.values() for tensor in adam.tensors()]
-        return [*of_adams, *self.average.tensors(), *self.model.buffers()]
-
-    def snapshot(self) -> Tensors:
-        own = {name: tensor.clone() for name, tensor in self.model.state_dict().items() if "." not in name}
-        return self.average.snapshot() | own
+    def score(self, x: Tensor, a: Tensor) -> Tensor:
+        """[rows, classes], higher for a better match. After training, the rows of `problem.x` are gone."""
+        raise NotImplementedError

@@ -1,4 +1,7 @@
-"""The settings of the shared stages. They stand apart so that a spec can be checked without importing torch."""
+"""The settings of the shared stages.
+
+A group's `unused` names those of its settings that have no effect at its present values, so that no search tries them.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -31,6 +34,11 @@ class ExtractorSettings:
     lr: float = setting("The optimizer's rate", default=3e-4)
     temperature: float = setting("τ in Eq. A2, for F_sc", 0.001, default=0.1)
 
+    def unused(self) -> list[str]:
+        if self.tune == "none":
+            return ["epochs", "batch", "optimizer", "lr", "temperature"]
+        return ["sc_backbone", "temperature"] if self.views == "ce" else []
+
 
 @dataclass(frozen=True)
 class SpaceSettings:
@@ -39,12 +47,18 @@ class SpaceSettings:
     shrinkage: float = setting("Pull of the within-class covariance towards its mean variance", 0.01, 1)
     components: int = setting("Most directions that `whiten` keeps", 1)
 
+    def unused(self) -> list[str]:
+        return ["shrinkage", "components"] if self.kind == "minmax" else []
+
 
 @dataclass(frozen=True)
 class SemanticsSettings:
     kind: Literal["centred", "raw"] = setting("Centred and rescaled on the seen classes, or as stored")
     power: float = setting("`centred` first raises each value's size to this power", 0.01, 1)
     flatten: float = setting("How far `centred` evens out its principal directions: 0 not at all, 1 fully", 0, 1)
+
+    def unused(self) -> list[str]:
+        return ["power", "flatten"] if self.kind == "raw" else []
 
 
 @dataclass(frozen=True)
@@ -76,12 +90,25 @@ class ClassifierSettings:
     shortcut: float = setting("As a generator's `shortcut`, for the net of `zla`")
     seen_odds: float = setting("η of `zla`: the prior odds of the seen classes", 1e-6)
 
+    def unused(self) -> list[str]:
+        return {
+            "cosine": ["epochs", "lr", "shortcut", "seen_odds"],
+            "softmax": ["smoothing", "crowding", "shortcut", "seen_odds"],
+            "zla": [],
+        }[self.kind]
+
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
-    """What every trained generator has."""
+class SolverSettings:
+    """What every model has, also one that takes no gradient step."""
 
     semantics: SemanticsSettings = setting("")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(SolverSettings):
+    """What every model that takes gradient steps has."""
+
     shortcut: float = setting("Gain of a linear path from the semantics to the output; 0 builds none")
     length: int = setting("Length of training", 1)
     unit: Literal["iterations", "epochs"] = setting("Unit of `length`")
@@ -98,10 +125,14 @@ class SharedSettings:
 
     extractor: ExtractorSettings = setting("")
     space: SpaceSettings = setting("")
-    classifier: ClassifierSettings = setting("")
 
 
 @dataclass(frozen=True)
-class GenerativeSettings(SharedSettings):
-    checkpoints: int = setting("Points of the last generator's training that validation chooses among", 1)
+class TrainedSettings(SharedSettings):
+    checkpoints: int = setting("Points of the last network's training that validation chooses among", 1)
+
+
+@dataclass(frozen=True)
+class GenerativeSettings(TrainedSettings):
+    classifier: ClassifierSettings = setting("")
     synthesis: SynthesisSettings = setting("")

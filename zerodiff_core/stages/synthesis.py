@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,7 +11,6 @@ from torch import Tensor
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.feature_space import class_means
-from zerodiff_core.stages.settings import SynthesisSettings
 from zerodiff_core.stages.task import Task
 
 CHUNK = 1024  # rows at a time, which keeps activations in the processor's cache
@@ -63,18 +61,3 @@ class Evidence:
         with self.stream("synthesis"), torch.no_grad():
             for chunk in classes.split(CHUNK):
                 yield chunk, self.synthesize(chunk)
-
-
-EvidenceFor = Callable[[Any], Evidence]  # from settings that differ from the fit's in cheap ones only
-
-
-def by_synthesis(
-    task: Task, real: Tensors, a: Tensor, synthesize: Callable[[Tensor, Any], Tensors], hardware: Hardware
-) -> EvidenceFor:
-    """`synthesize` takes class numbers and the settings of synthesis."""
-
-    @lru_cache(maxsize=1)
-    def evidence(settings: SynthesisSettings) -> Evidence:
-        return Evidence(task, hardware, real, a, lambda classes: synthesize(classes, settings), settings.n_syn)
-
-    return lambda settings: evidence(settings.synthesis)

@@ -1,5 +1,6 @@
 """The one training loop: seeded, resumable, cached, and stopped by a loss that is not finite."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class Training:
 
     def checkpoints(self, length: int, count: int = 1) -> Iterator[tuple[int, Tensors]]:
         """Snapshots at `count` evenly spaced steps, the last of them at `length`."""
-        self.stops = sorted({-(-length * (k + 1) // count) for k in range(count)})
+        self.stops = sorted({math.ceil(length * (k + 1) / count) for k in range(count)})
         with self.runtime.exclusively(self.key):
             for stop in self.stops:
                 found = self.runtime.fetch(self.key, str(stop), partial(self._train_until, stop))
@@ -57,7 +58,11 @@ class Training:
                 for point, step in enumerate(found["steps"].tolist()):
                     self.runtime.log(step, {name: curve[point] for name, curve in curves.items()})
                 yield stop, part(found, "snapshot")
-            self.runtime.cache.drop(self.key, RESUME)
+            self.finish()
+
+    def finish(self) -> None:
+        """It will never go on, so the state that it would resume from can go."""
+        self.runtime.cache.drop(self.key, RESUME)
 
     def last(self, length: int) -> Tensors:
         return dict(self.checkpoints(length))[length]
@@ -67,11 +72,8 @@ class Training:
         while self.done < stop:
             if self.done in self.stops:
                 self.losses = {}
-            end = min(self.done // STRETCH * STRETCH + STRETCH, next(s for s in self.stops if s > self.done))
-            if limit := self.runtime.step_limit:
-                self._rehearse(min(limit, stop - self.done), stop)
-            else:
-                self._stretch(end - self.done)
+            next_stop = next(each for each in self.stops if each > self.done)
+            self._stretch(min(STRETCH - self.done % STRETCH, next_stop - self.done))
             if time.monotonic() - self.saved > self.runtime.resume_seconds:
                 state = {str(index): tensor for index, tensor in enumerate(trainer.tensors())}
                 whole = nest(state=state, losses=self.losses) | {"done": torch.tensor(self.done)}
@@ -86,7 +88,8 @@ class Training:
         hardware = self.runtime.hardware
         with hardware.stream(self.stream, self.stage, "start"):
             self.trainer = self.build()
-            self.step = stepper(self.trainer, hardware.device)
+            step = stepper(self.trainer, hardware.device)
+        self.step: Callable[[int], Tensors] = lambda _: step()
         saved = self.runtime.cache.get(self.key, RESUME, hardware.device)
         if saved is not None and saved["done"] <= stop:
             self.done, self.losses = int(saved["done"]), part(saved, "losses")
@@ -96,24 +99,20 @@ class Training:
 
     def _stretch(self, steps: int) -> None:
         with self.runtime.hardware.stream(self.stream, self.stage, self.done):
-            results = self.runtime.map(lambda _: self.step(), range(steps))
+            results = self.runtime.map(self.step, range(steps))
         names = list(results[0])
         losses = torch.stack([value for result in results for value in result.values()]).view(steps, -1)
-        for offset, column in (~losses.isfinite()).nonzero()[:1].tolist():
+        if not losses.isfinite().all():
+            offset, column = (~losses.isfinite()).nonzero()[0].tolist()
+            self.finish()
             raise Diverged(self.stage, self.done + offset + 1, f"the loss '{names[column]}'")
-        self.losses = {n: torch.cat([self.losses.get(n, new[:0]), new]) for n, new in zip(names, losses.T, strict=True)}
+        for name, new in zip(names, losses.T, strict=True):
+            self.losses[name] = torch.cat([self.losses.get(name, new[:0]), new])
         self.done += steps
-
-    def _rehearse(self, steps: int, stop: int) -> None:
-        self.step()  # the first step pays for page faults
-        start = time.perf_counter()
-        self._stretch(steps)
-        self.runtime.skipped_seconds += (time.perf_counter() - start) / steps * (stop - self.done)
-        self.done = stop
 
 
 def iterations(settings: ModelSettings, rows: int) -> int:
-    return settings.length * (-(-rows // settings.batch) if settings.unit == "epochs" else 1)
+    return settings.length * (math.ceil(rows / settings.batch) if settings.unit == "epochs" else 1)
 
 
 def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:

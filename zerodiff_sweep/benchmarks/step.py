@@ -6,9 +6,10 @@ import time
 import torch
 
 from zerodiff_core.methods.recipe import Recipe
-from zerodiff_core.methods.zerodiff.networks import Shape
-from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
+from zerodiff_core.methods.zerodiff import ZeroDiff
 from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.stages.model import Problem
+from zerodiff_core.stages.model_trainer import ModelTrainer
 from zerodiff_core.stages.training import stepper
 
 ROWS = 4096
@@ -25,15 +26,15 @@ WORK = {
 }
 
 
-def bench_trainer(features: int, semantics: int, hidden: int, batch: int, hardware: Hardware) -> GeneratorTrainer:
+def bench_trainer(features: int, semantics: int, hidden: int, batch: int, hardware: Hardware) -> ModelTrainer:
     sizes = {"dfg.hidden": hidden, "dfg.critic_hidden": hidden, "dfg.batch": batch}
     settings = Recipe.of("zerodiff", "paper", "", WORK | sizes, {}).build({}).dfg
     v, r, a = (torch.rand(ROWS, width, device=hardware.device) for width in (features, features, semantics))
-    shape = Shape(settings, features, semantics, features, bounded=True)
-    return GeneratorTrainer(shape, v, r, torch.arange(ROWS, device=hardware.device), a, hardware)
+    problem = Problem(v, torch.arange(ROWS, device=hardware.device), a, a[:0], bounded=True, r=r)
+    return ModelTrainer(ZeroDiff(problem, settings), hardware)
 
 
-def median_step_seconds(trainer: GeneratorTrainer, iterations: int, hardware: Hardware) -> float:
+def median_step_seconds(trainer: ModelTrainer, iterations: int, hardware: Hardware) -> float:
     """Leaves out a first iteration, which pays for page faults."""
     hardware.claim()
     step = stepper(trainer, hardware.device)

@@ -13,14 +13,16 @@ from zerodiff_core.encoders.backbone import IMAGENET
 from zerodiff_core.encoders.extractor import Extractor
 from zerodiff_core.evaluation.fit import Fit
 from zerodiff_core.evaluation.protocol import evaluate, validate
-from zerodiff_core.methods import METHODS
+from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.stages.classifier import fit_classifier
+from zerodiff_core.runtime.rehearsal import Rehearsal
+from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.feature_space import fit_space
 from zerodiff_core.stages.fine_tuning import TuningTrainer
+from zerodiff_core.stages.fitted import Fitted
 from zerodiff_core.stages.settings import ExtractorSettings
 from zerodiff_core.stages.views import embed
 from zerodiff_sweep.benchmarks.measures import Cost, Figure, against_products, generated, once, timed
@@ -32,7 +34,7 @@ STEPS = 50
 def steps(size: str, folder: Path) -> Iterator[Figure]:
     """One iteration of each method's last network, from a short training with all that surrounds it."""
     data = generated(size)
-    for method in (name for name in METHODS if name != "closed_form"):
+    for method in (name for name in METHODS if find_method(name).model.defines("step")):
         last = "dfg" if method.startswith("zerodiff") else "model"
         recipe = Recipe.of(method, "fast", "", {f"{last}.length": STEPS, "checkpoints": 1}, {})
 
@@ -56,12 +58,16 @@ def stages(size: str, folder: Path) -> Iterator[Figure]:
         "feature space", size, partial(fit_space, task.samples["features"], task.labels, settings.space)
     )
     with fit.checkpoints() as checkpoints:
-        checkpoint = next(checkpoints)
-    yield against_products("synthesis", size, lambda: fit.evidence(checkpoint)(settings).synthetic_means)
-    evidence, views = fit.evidence(checkpoint)(settings), embed(checkpoint.state, fit.held_out)
-    classifier = fit_classifier(evidence, settings.classifier)
-    yield against_products("classifier", size, partial(fit_classifier, evidence, settings.classifier))
-    yield against_products("scoring", size, partial(fit.accuracy, classifier, views))
+        checkpoint = next(checkpoints).checkpoint
+
+    def synthesis() -> Tensors:
+        return Fitted(fit.pipeline, checkpoint).training_set(settings).synthetic_means
+
+    yield against_products("synthesis", size, synthesis)
+    fitted, views = Fitted(fit.pipeline, checkpoint), embed(checkpoint.state, fit.held_out)
+    scores = fit.scorer(fitted, fitted.classifier(settings), views)
+    yield against_products("classifier", size, partial(fitted.classifier, settings))
+    yield against_products("scoring", size, partial(fit.accuracy, scores))
 
 
 def trials(size: str, folder: Path) -> Iterator[Figure]:
@@ -102,7 +108,7 @@ def paper(size: str, folder: Path) -> Iterator[Figure]:
     narrow = {f"{stage}.{name}": 64 for stage in ("drg", "dfg") for name in ("hidden", "critic_hidden")}
     fixed = narrow | {"head.width": 64, "head.hidden": 64} if size == "small" else {}
     data, recipe = generated(size), Recipe.of("zerodiff", "paper", size, fixed, {})
-    runtime = Runtime(CPU, Cache(folder), step_limit=STEPS)
+    runtime = Rehearsal(CPU, Cache(folder), steps=STEPS)
     fit = Fit(data, class_folds(data, 1, 1)[0], recipe.fixing({"checkpoints": 1}), runtime)
     whole = once(lambda: list(evaluate(fit)))
     staged = runtime.staged_seconds

@@ -32,7 +32,7 @@ def bench_step(args: Namespace) -> None:
 
     hardware = Hardware.choose(args.device, args.precision, args.threads)
     trainer = bench_trainer(args.features, args.semantics, args.hidden, args.batch, hardware)
-    count = sum(parameter.numel() for parameter in trainer.networks.parameters())
+    count = sum(parameter.numel() for parameter in trainer.model.parameters())
     print(f"{count:,} parameters on {hardware.device} in {hardware.precision}. Median seconds an iteration:")
     print(f"{median_step_seconds(trainer, args.iterations, hardware):.5f}")
 

@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,8 @@ from zerodiff_core.errors import Diverged
 from zerodiff_core.evaluation.fit import Fit
 from zerodiff_core.evaluation.protocol import evaluate
 from zerodiff_core.runtime.cache import Cache
-from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.rehearsal import Rehearsal
 from zerodiff_sweep.report.tables import Table
 from zerodiff_sweep.scheduling.request import Request
 from zerodiff_sweep.store.datasets import at_hand
@@ -25,7 +24,6 @@ from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.store.run import Cell
 from zerodiff_sweep.store.time_left import FULL_FIT, duration, run_seconds, tuning_left
 
-REHEARSED_STEPS = 5
 # Typical of the shipped studies: trials after the first run this share of their folds, and find this share of the
 # stages before their last in the cache.
 FOLDS_RUN, FOUND = 0.55, 0.7
@@ -65,28 +63,27 @@ def _seconds(request: Request, progress: CellProgress, tuned: bool) -> float:
         return trials * trial + seeds * seed
     data, hardware = request.datasets[progress.cell.dataset], request.site.hardware
     first, shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
-    later = (own + shared * (1 - FOUND * options.reuse)) * max(1, options.folds * (FOLDS_RUN if options.prune else 1))
+    found = FOUND if options.reuse else 0
+    folds_run = max(1, options.folds * FOLDS_RUN) if options.prune else options.folds
+    later_trial = (own + shared * (1 - found)) * folds_run
     fits = options.folds + FULL_FIT * seeds * (2 if data.whole else 1)
-    return (first * (not tuned) + shared + own) * fits + later * (trials - 1)
+    extraction = 0 if tuned else first
+    return (extraction + shared + own) * fits + later_trial * (trials - 1)
 
 
 def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tuple[float, float, float]:
     """Projected seconds of one fold: of stage 1, of the others before the last, and of the last with its scores."""
     fold = class_folds(data, cell.ratio, folds)[0]
     with tempfile.TemporaryDirectory() as folder:
-        runtime = Runtime(hardware, Cache(Path(folder)), step_limit=REHEARSED_STEPS)
-
-        def clock() -> float:
-            return time.perf_counter() + runtime.skipped_seconds
-
-        times = [clock()]
+        runtime = Rehearsal(hardware, Cache(Path(folder)))
+        times = [runtime.clock()]
         try:
             fit = Fit(at_hand(data), fold, cell.recipe, runtime)
-            times.append(clock())
+            times.append(runtime.clock())
             with closing(evaluate(fit)) as checkpoints:
-                times += (clock() for _ in itertools.islice(checkpoints, 2))
+                times += (runtime.clock() for _ in itertools.islice(checkpoints, 2))
         except Diverged:
-            times += [clock()] * 2
+            times += [runtime.clock()] * 2
     first, to_checkpoint, *between = np.diff(times).tolist()
     if not between:
         return first, 0, to_checkpoint

@@ -3,12 +3,15 @@
 import os
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, outer_split, with_test_rows
 from zerodiff_core.encoders.backbone import fetch_backbone
 from zerodiff_core.errors import InputError, refuse
-from zerodiff_core.evaluation.protocol import VERSION
-from zerodiff_core.runtime.context import VERSIONS
+from zerodiff_core.evaluation.provenance import dependencies
+from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.methods.trial_run import check_interface
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.launch.site import Site
 from zerodiff_sweep.store.bucket import Bucket
@@ -33,14 +36,14 @@ class Request:
         for label, family, varied, variant in spec.rows:
             for name, data in datasets.items():
                 recipe = variant.recipe(data.name, bool(data.images))
-                first = ["extractor"] * any(setting.startswith("extractor.") for setting in recipe.settings)
-                versions = [VERSIONS[stage] for stage in (*first, "space", "classifier", *variant.code.stages)]
-                revision = digest(variant.key(bool(data.images)), versions, where)[:12]
+                code = dependencies(recipe)
+                revision = digest(variant.key(bool(data.images)), code, where)[:12]
+                recipe = _without_idle_power(recipe, data)
                 budget = options.trials if recipe.space else 1, options.seeds
-                cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget)
+                cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget, code=code)
                 cells += [replace(cell, ratio=r, family=family, varied=varied, probes=spec.probes) for r in spec.ratios]
         described = {name: _described(data, spec) for name, data in datasets.items()}
-        protocol = {"version": VERSION, "folds": options.folds, "outer_split": options.outer_split}
+        protocol = {"version": 1, "folds": options.folds, "outer_split": options.outer_split}
         manifest = Manifest(spec.title, protocol, described, cells, site.capacity.workers, against=spec.against)
         return cls(manifest, datasets, site, options)
 
@@ -70,16 +73,24 @@ def load_all(spec: Spec, for_search: bool = True) -> dict[str, Dataset]:
             faults += error.args
     refuse(faults)
     _check_extractors(spec, any(data.images for data in datasets.values()))
+    plug_ins = {row.family: row.variant for row in spec.rows if row.variant.source}
+    for variant in plug_ins.values():
+        check_interface(variant.recipe())
     return datasets
+
+
+def _without_idle_power(recipe: Recipe, data: Dataset) -> Recipe:
+    """A power leaves attributes of 0 and 1 as they are, so searching it would waste trials."""
+    if not np.isin(data.semantics, (0, 1)).all():
+        return recipe
+    return recipe.fixing({name: recipe.settings[name] for name in recipe.space if name.endswith("semantics.power")})
 
 
 def _check_extractors(spec: Spec, images: bool) -> None:
     for variant in (row.variant for row in spec.rows):
         if images:
-            recipe = variant.recipe(images=True)
-            for setting in ("extractor.backbone", "extractor.sc_backbone"):
-                for name in filter(None, recipe.space.get(setting, [recipe.settings[setting]])):
-                    fetch_backbone(name)
+            for name in variant.recipe(images=True).backbones:
+                fetch_backbone(name)
         else:
             idle = [name for name in variant.fixed | variant.space if name.startswith("extractor.")]
             refuse([f"{name} is for images, and this data has none" for name in idle if name != "extractor.views"])

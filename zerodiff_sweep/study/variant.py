@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from zerodiff_core.methods import Method, find_method
+from zerodiff_core.methods import find_method
+from zerodiff_core.methods.method import Method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.runtime.keys import digest
 
@@ -27,14 +28,14 @@ class Variant:
         return Recipe.of(self.method, self.preset, data_name, self.fixed, self.space, self.source, images)
 
     def key(self, images: bool) -> str:
-        """The same for all data sets of a kind, and changed by whatever could change a result on one."""
-        return digest(self.recipe(images=images), self.code.preset(self.preset).by_data)
+        """Of its settings, for all data sets of a kind. Its code has a key of its own."""
+        return digest(replace(self.recipe(images=images), source=""), self.code.preset(self.preset).by_data)
 
     def rows(self, family: str, labels: Mapping[str, str]) -> Iterator["Row"]:
         for values in itertools.product(*self.vary.values()):
             chosen = dict(zip(self.vary, values, strict=True))
             varied = {labels.get(name, name): value for name, value in chosen.items()}
-            label = ", ".join([family] * (family not in varied) + words(varied))
+            label = ", ".join(words(varied) if family in varied else [family, *words(varied)])
             yield Row(label, family, varied, replace(self, fixed=self.fixed | chosen, vary={}))
 
 

@@ -8,17 +8,18 @@ import torch
 from tests import toys
 from zerodiff_core.data import load_data
 from zerodiff_core.data.splits import final_split
+from zerodiff_core.errors import Diverged
 from zerodiff_core.evaluation.protocol import confirm
 from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.methods.zerodiff import gaps
-from zerodiff_core.methods.zerodiff.losses import distillation_loss
-from zerodiff_core.methods.zerodiff.networks import Shape
+from zerodiff_core.methods.zerodiff.gan import Batch
 from zerodiff_core.methods.zerodiff.settings import MutualSettings
-from zerodiff_core.methods.zerodiff.synthesis import balancing_shares, scatter
-from zerodiff_core.methods.zerodiff.trainer import Batch, GeneratorTrainer
+from zerodiff_core.methods.zerodiff.synthesis import scatter
+from zerodiff_core.methods.zerodiff_plus_plus import balancing_shares, distillation_loss
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.runtime.tensors import part
+from zerodiff_core.stages.training import Training
 
 
 def column(*values):
@@ -28,9 +29,9 @@ def column(*values):
 @pytest.fixture
 def trainer():
     """On one feature, with D_adv(x) = 2 leaky(x) and D_diff(x) = 3 leaky(x)."""
-    settings = toys.recipe_of("zerodiff++", {"dfg.critic_hidden": 1, "dfg.critics": "adv,diff"}).build({}).dfg
+    changes = {"dfg.critic_hidden": 1, "dfg.critics": "adv,diff"}
     rows = torch.zeros(4, 1), torch.zeros(4, 0), torch.arange(4) % 3, torch.zeros(3, 1)
-    trainer = GeneratorTrainer(Shape(settings, 1, 1, 0, False), *rows, toys.CPU)
+    trainer = toys.gan_trainer("zerodiff++", changes, "fast", "dfg", rows).model
     for name, gain in (("adv", 2), ("diff", 3)):
         critic = trainer.critics[name].critic
         critic.weight.data.fill_(1), critic.output.data.fill_(gain), critic.condition.weight.data.zero_()
@@ -52,7 +53,9 @@ def test_the_critic_gaps(trainer):
     training = column(1, 3, 5, 100), torch.tensor([0, 0, 1, 2])
     held_out = column(1, -5), torch.tensor([0, 1])
     # Class 0: 2 · (2 - 1). Class 1: 2 · (5 + 0.2 · 5). Class 2 has no held-out row.
-    assert gaps.adversarial_gap(trainer.critics["adv"], trainer.a, training, held_out).item() == pytest.approx(7)
+    assert gaps.adversarial_gap(trainer.critics["adv"], trainer.problem.a, training, held_out).item() == pytest.approx(
+        7
+    )
     rows = batch([9, 9], [2, 4], [7, 7], [1, -5], [0, 1])
     assert gaps.diffusion_gap(trainer.critics["diff"], rows).item() == pytest.approx(3 * (1 + 5) / 2)
 
@@ -84,6 +87,7 @@ def probe(recipe, runtime, name, data):
     return confirm(data, final_split(data, 1, 1), recipe, choice, runtime, [name])
 
 
+@pytest.mark.slow
 def test_balanced_branches_narrow_the_scatter_gap(runtime):
     recipes = (Recipe.of("zerodiff++", "fast", "", {"synthesis.mixing": mixing}, {}) for mixing in ("own", "balanced"))
     own, balanced = (probe(recipe, runtime, "sdi", load_data("digits")).details["sdi"] for recipe in recipes)
@@ -96,3 +100,18 @@ def test_the_gaps_are_those_of_the_training_that_was_scored(runtime, monkeypatch
     result = probe(toys.recipe(), runtime, "critic_gaps", toys.dataset())
     assert toys.same_tensors(watched[result.predictor.checkpoint - 1], part(result.predictor.state, "dfg"))
     assert result.details["critic_gaps"]["steps"] == [20, 40] and len(set(result.details["critic_gaps"]["adv"])) == 2
+
+
+def test_a_seed_that_diverges_after_its_chosen_checkpoint_keeps_its_score_under_a_probe(runtime, monkeypatch, capsys):
+    stretch, data, recipe = Training._stretch, toys.dataset(), toys.recipe()
+
+    def late(training, steps):
+        if training.stage == "dfg" and training.done >= 20:
+            raise Diverged("dfg", 21, "a loss")
+        stretch(training, steps)
+
+    monkeypatch.setattr(Training, "_stretch", late)
+    choice = Choice(1, recipe.options()[0], 0, 0, [])
+    result = confirm(data, final_split(data, 1, 1), recipe, choice, runtime, ["critic_gaps", "sdi"])
+    assert result.scores["t1"] > 50 and result.details.keys() & {"critic_gaps", "sdi"} == {"sdi"}
+    assert "The probe critic_gaps failed" in capsys.readouterr().err

@@ -46,9 +46,9 @@ def scrambled(rows, labels_too=False):
 def test_it_learns_unseen_classes(runtime, changes):
     _, result = toys.trial(DATA, toys.recipe(changes), runtime)
     assert result.scores["t1"] > 3.5 * CHANCE and result.scores["h"] > 35
-    assert result.scores["oracle_h_calibrated"] >= max(result.scores["h"], result.scores["oracle_h"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["paper", "authors"])
 def test_the_published_recipes_learn(runtime, preset):
     longer = {"generators": "dfg", "dfg.critics": "adv,diff", "dfg.length": 800, "dfg.critic_hidden": 48}
@@ -73,6 +73,19 @@ def test_each_row_of_table_3_trains_something_else(tmp_path):
     assert views == [{"v"}, {"v"}, {"r"}, {"v", "r"}, {"v", "r"}]
     for first, second in ((0, 1), (3, 4)):
         assert not toys.same_tensors(part(models[first], "dfg"), part(models[second], "dfg"))
+
+
+def test_the_oracle_scores_are_the_best_of_what_each_choice_would_have_scored(runtime):
+    data, recipe = toys.dataset(noise=2), toys.recipe({"dfg.length": 10})
+
+    def scores(checkpoint, penalty):
+        choice = Choice(checkpoint, recipe.options()[0], penalty, 0, [])
+        return confirm(data, final_split(data, 1, 0), recipe, choice, runtime).scores
+
+    first, last = scores(1, 0), scores(2, 0)
+    assert first["h"] != last["h"] and first["oracle_h"] == last["oracle_h"] == max(first["h"], last["h"])
+    assert first["oracle_h_calibrated"] == max(first["oracle_h_penalty"], last["oracle_h_penalty"]) > first["oracle_h"]
+    assert scores(1, 0.8)["h"] < first["oracle_h_penalty"]
 
 
 def test_one_seed_repeats_exactly_and_another_differs(tmp_path):

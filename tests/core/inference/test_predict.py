@@ -128,24 +128,29 @@ def test_classes_are_added_and_edited_from_a_table(predict, tmp_path):
     assert set(swapped[before == "class 24"].mode()) == {"class 25"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "changes"),
-    [(name, {}) for name in (*METHODS, toys.EXAMPLE)] + [("zerodiff", {"classifier.kind": "softmax"})],
+    [(name, {}) for name in (*METHODS, toys.EXAMPLE, toys.VARIANT)] + [("zerodiff", {"classifier.kind": "softmax"})],
 )
 def test_added_classes_do_as_well_as_if_they_had_been_there(runtime, method, changes):
     recipe = toys.recipe_of(method, changes | {"checkpoints": 1, "model.length": 60})
     model = toys.trial(DATA, recipe, runtime, folds=1)[1].predictor
     cut = {
-        name: x[..., :-3] for name, x in model.state.items() if name.startswith("classifier") and "centre" not in name
+        name: x[..., :-3]
+        for name, x in model.state.items()
+        if name.startswith("classifier") and x.ndim and "centre" not in name
     }
     state = model.state | cut | {"semantics": model.state["semantics"][:-3]}
     fewer = dataclasses.replace(model, class_names=model.class_names[:-3], state=state)
-    more = with_semantics(fewer, model.class_names, DATA.semantics, recipe.source)
+    more = with_semantics(fewer, model.class_names, DATA.semantics)
     first, second = (each.scores(DATA.features) for each in (model, more))
     assert np.corrcoef(first[:, -3:].ravel(), second[:, -3:].ravel())[0, 1] > (0.85 if method == "zla" else 0.93)
     assert abs(first[:, -3:].mean() - second[:, -3:].mean()) < 0.3 * first.std()
     with pytest.raises(InputError, match="holds no code"):
-        with_semantics(fewer, model.class_names, DATA.semantics, "" if recipe.source else "print()")
+        with_semantics(
+            dataclasses.replace(fewer, source="" if recipe.source else "print()"), model.class_names, DATA.semantics
+        )
 
 
 def test_probabilities_are_calibrated(runtime):
@@ -221,3 +226,24 @@ def test_a_sweep_with_no_test_rows_holds_classes_out_and_ships_a_model_of_all(tm
     assert not set(reserved.unseen) & set(reserved.seen) and not set(reserved.test_seen) & set(reserved.trainval)
     with pytest.raises(InputError, match="too few to estimate"):
         with_test_rows(untested(DATA, 7))
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"folds": 0}, {"folds": 1.5}, {"seed": -1}, {"device": "gpu"}, {"among": "new"}]
+)
+def test_the_estimator_refuses_a_bad_parameter_by_name(parameters):
+    with pytest.raises(InputError, match=next(iter(parameters))):
+        ZeroShotClassifier(CLASSES, **parameters).fit(FEATURES, FEATURES["label"])
+
+
+def test_a_loaded_model_gives_its_synthetic_rows_and_raw_scores(fitted, tmp_path):
+    fitted.save(tmp_path)
+    model = ZeroShotClassifier.load(tmp_path).model_
+    names, real = model.class_names[model.seen :], model.embed(TEST)
+    means = np.stack([real[name == TRUTH].mean(0) for name in names])
+    made = np.stack([model.synthesize(name, 30).mean(0) for name in names])
+    assert ((made - made.mean(0)) @ (means - means.mean(0)).T).argmax(1).tolist() == list(range(len(names)))
+    assert np.array_equal(model.synthesize(names[0]), model.synthesize(names[0]))
+    assert not np.array_equal(model.synthesize(names[0]), model.synthesize(names[0], seed=1))
+    penalties = model.raw_scores(TEST) - model.scores(TEST)
+    assert model.penalty and np.allclose(penalties, model.penalty * (np.arange(28) < model.seen), atol=1e-6)

@@ -2,20 +2,20 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
 
 from tests import toys
 from tests.plain import make_plain, plain_layers
-from zerodiff_core.methods import MODELS
-from zerodiff_core.methods.baselines import cegan, classnorm, closed_form, ddgan, dfcaflow, sdvae
-from zerodiff_core.methods.baselines.settings import KernelSettings
+from zerodiff_core.methods.baselines import ale, cegan, classnorm, closed_form, ddgan, dfcaflow, sdvae
+from zerodiff_core.methods.baselines.closed_form import KernelSettings
 from zerodiff_core.nets.layers import Relation
 from zerodiff_core.nets.losses import decoder_loss, draw_latent, reconstruction_loss
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.stages.classifier import log_priors
-from zerodiff_core.stages.model import ModelTrainer
+from zerodiff_core.stages.model_trainer import ModelTrainer
 
 LOG2, LOG3 = math.log(2), math.log(3)
 
@@ -25,7 +25,7 @@ def near(value):
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
-@pytest.mark.parametrize("method", MODELS)
+@pytest.mark.parametrize("method", toys.MODELS)
 def test_iterations_equal_plain_autograd_with_torchs_adam(float64, method, preset):
     def trainer():
         return ModelTrainer(toys.model(method, preset=preset), Hardware("cpu", "float64", 1))
@@ -142,3 +142,27 @@ def test_the_closed_form():
     distances, means = tensor([[0.0, 1], [1, 0], [1, 2]]), tensor([[1.0], [-1]])
     predicted = closed_form.predict_means(distances, means, KernelSettings(width=LOG2 / 2, ridge=1))
     assert predicted.flatten().tolist() == near([-1 / 4, 1 / 4, 1 / 6])
+
+
+def test_ales_ranking_loss():
+    """The first row's class is beaten by two others, by 1.5 and 0.5 with the margin. The second row's by none."""
+    scores = tensor([[1.0, 1.5, 0.5, -9], [0, 5, 0, 0]])
+    assert ale.ranking_loss(scores, tensor([0, 1]), margin=1).item() == near((1 + 1 / 2) * (1.5 + 0.5) / 2 / 2)
+
+
+def test_eszsls_t1_is_that_of_its_own_bilinear_scores(runtime):
+    data = toys.dataset(noise=2)
+    fixed = {"space.kind": "minmax", "model.semantics.kind": "raw", "model.row_ridge": 0.5, "model.class_ridge": 2}
+    result = toys.trial(data, toys.recipe_of("eszsl", fixed), runtime, folds=1)[1]
+
+    rows = result.predictor.embed(data.features).astype(float)
+    a = data.semantics / np.linalg.norm(data.semantics, axis=1, keepdims=True)
+    x, y, seen = rows[data.trainval], np.eye(toys.SEEN)[data.labels[data.trainval]], a[: toys.SEEN]
+    left, right = (
+        g + ridge * np.trace(g) / len(g) * np.eye(len(g)) for g, ridge in ((x.T @ x, 0.5), (seen.T @ seen, 2))
+    )
+    scores = rows[data.test_unseen] @ np.linalg.inv(left) @ x.T @ y @ seen @ np.linalg.inv(right) @ a.T
+    right_answers = scores[:, toys.SEEN :].argmax(1) + toys.SEEN == data.labels[data.test_unseen]
+    assert 30 < result.scores["t1"] == pytest.approx(100 * right_answers.mean()) and not right_answers.all()
+    raw = result.predictor.raw_scores(data.features[data.test_unseen])
+    assert raw / raw.std() == pytest.approx(scores / scores.std(), abs=1e-3)

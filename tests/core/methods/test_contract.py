@@ -1,6 +1,8 @@
 """One contract for every method."""
 
 import dataclasses
+import inspect
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +10,23 @@ import pytest
 import torch
 
 from tests import toys
-from zerodiff_core.methods import METHODS, MODELS
+from zerodiff_core.data.splits import final_split
+from zerodiff_core.evaluation.fit import Fit
+from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
-from zerodiff_core.runtime.context import VERSIONS
 from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.runtime.tensors import part
-from zerodiff_core.stages.model import ModelTrainer
+from zerodiff_core.schema import leaves
+from zerodiff_core.stages.model_trainer import ModelTrainer
 from zerodiff_core.stages.training import Training, stepper
+from zerodiff_core.stages.views import embed
 
 DATA = toys.dataset()
 SHORT = {"model.length": 4, "drg.length": 4, "dfg.length": 4, "classifier.epochs": 1, "synthesis.n_syn": 4}
 
 
-@pytest.mark.parametrize("method", [*METHODS, toys.EXAMPLE])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [*METHODS, toys.EXAMPLE, toys.SCORER, toys.VARIANT])
 def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     recipe = toys.recipe_of(method)
     choice, result = toys.trial(DATA, recipe, toys.runtime(tmp_path / "whole"), folds=1)
@@ -45,32 +50,13 @@ def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
             torch.manual_seed(len(starts))
     assert again[0] == choice and toys.same_tensors(again[1].predictor.state, result.predictor.state)
     assert {done for key, done in starts if starts.count((key, done)) > 1} == (
-        {25} if method != "closed_form" else set()
+        {25} if recipe.code.model.defines("step") else set()
     )
 
     result.predictor.save(tmp_path / "model")
-    right = np.array(Predictor.load(tmp_path / "model").predict(DATA.features)) == np.take(
-        DATA.class_names, DATA.labels
-    )
+    model = Predictor.load(tmp_path / "model", method if method == toys.SCORER else "")
+    right = np.array(model.predict(DATA.features)) == np.take(DATA.class_names, DATA.labels)
     assert 100 * right[DATA.test_unseen].mean() == pytest.approx(result.scores["u"])
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('"encoder", "decoder")', '"encoder", "decodr")', "no attribute `decodr`"),
-        ("class Cvae(Model):", "class Cvae(Model):\n    kept = ('encoder',)", "no attribute 'decoder'"),
-        (
-            "        self.encoder =",
-            "        self.w = nn.Parameter(torch.ones(1))\n        self.encoder =",
-            "w would not",
-        ),
-    ],
-)
-def test_a_plug_in_cannot_score_with_weights_that_it_did_not_train(tmp_path, runtime, old, new, message):
-    (tmp_path / "mine.py").write_text(Path(toys.EXAMPLE).read_text().replace(old, new))
-    with pytest.raises((AttributeError, TypeError), match=message):
-        toys.trial(DATA, toys.recipe_of(str(tmp_path / "mine.py"), SHORT), runtime)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -85,15 +71,79 @@ def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, met
 
 @pytest.mark.parametrize("method", METHODS)
 def test_all_search_the_same_feature_spaces_with_the_same_classifier(method):
-    def shared(recipe):
-        return {
-            k: v for k, v in (recipe.settings | recipe.space).items() if k.startswith(("space.", "classifier.crowding"))
-        }
-
-    assert shared(Recipe.of(method, "fast", "", {}, {})) == shared(Recipe.of("zerodiff", "fast", "", {}, {}))
+    own, usual = (Recipe.of(name, "fast", "", {}, {}) for name in (method, "zerodiff"))
+    groups = ("space.",) if find_method(method).model.defines("score") else ("space.", "classifier.crowding")
+    for name, value in (usual.settings | usual.space).items():
+        assert not name.startswith(groups) or (own.settings | own.space)[name] == value
 
 
-@pytest.mark.parametrize("method", MODELS)
+@pytest.mark.parametrize("method", METHODS)
+def test_a_copy_of_a_built_in_methods_file_is_a_plug_in_with_the_same_settings(method):
+    file = inspect.getsourcefile(find_method(method).model)
+    source = Path(file).read_text().replace("Path(__file__)", f"Path({file!r})")
+    for preset in ("fast", "paper"):
+        copy = Recipe.of("copy", preset, "SUN", {}, {}, source)
+        assert dataclasses.replace(copy, method=method, source="") == Recipe.of(method, preset, "SUN", {}, {})
+
+
+def outcome(recipe, values, runtime):
+    """The scores of held-out rows, after a short training."""
+    fit = Fit(DATA, final_split(DATA, 1, 0), recipe.fixing(recipe.options()[-1] | values), runtime)
+    with fit.checkpoints() as checkpoints:
+        *_, last = checkpoints
+    return last.scores(next(fit.classifiers(last)), embed(last.checkpoint.state, fit.held_out))
+
+
+WIDER = {
+    "dfg.mutual.gamma": [0.5, 3],
+    "dfg.mutual.weight": [1, 5],
+    "drg.lr": [0.001, 0.01],
+    "head.lr": [0.001, 0.01],
+    "classifier.lr": [0.001, 0.1],
+    "classifier.seen_odds": [1, 100],
+    "classifier.crowding": [0, 0.5],
+    "classifier.r_weight": [0, 0.25, 0.5],
+    "space.components": [3, 9],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "preset", "fixed", "space"),
+    [(method, preset, {}, {}) for method in METHODS for preset in ("fast", "paper")]
+    + [
+        ("zerodiff", "fast", fixed, WIDER)
+        for fixed in (
+            {"dfg.mutual.weight": 0},
+            {"classifier.kind": "softmax"},
+            {"dfg.critics": "adv,rep", "space.kind": "minmax"},
+            {"generators": "drg"},
+            {"generators": "dfg", "dfg.critics": "adv", "dfg.semantics.kind": "raw"},
+        )
+    ]
+    + [("vaegan", "fast", {}, {"classifier.r_weight": [0, 0.5]})],
+)
+def test_each_searched_value_changes_the_result(runtime, method, preset, fixed, space):
+    known = leaves(find_method(method).schema)
+    if method == "ale":  # its margin matters once some classes lie beyond it
+        fixed = {"model.length": 50, "model.lr": 0.01}
+    fixed = {name: x for name, x in (toys.TINY | toys.TINY_MODEL | SHORT | fixed).items() if name in known}
+    recipe = Recipe.of(method, preset, "", fixed | {"checkpoints": 1} if "checkpoints" in known else fixed, space)
+    for name, values in (recipe.space | recipe.cheap).items():
+        ends = values if isinstance(values, list) else [values["low"], values["high"]]
+        inner = {"classifier.r_weight": 0.25} if "classifier.r_weight" in recipe.cheap else {}
+        outcomes = [outcome(recipe, inner | {name: value}, runtime) for value in ends]
+        assert not any(first.equal(second) for first, second in itertools.combinations(outcomes, 2)), name
+
+
+def test_a_setting_is_searched_if_any_searched_value_gives_it_an_effect():
+    space = {"classifier.lr": [0.001, 0.1], "dfg.mutual.gamma": [1, 2], "dfg.mutual.weight": [0, 1]}
+    assert "classifier.lr" not in toys.recipe(space=space).cheap
+    recipe = toys.recipe(space=space | {"classifier.kind": ["cosine", "softmax"]})
+    assert space.keys() <= {*recipe.space, *recipe.cheap} and len(recipe.cheap["classifier.r_weight"]) == 3
+
+
+@pytest.mark.parametrize("method", toys.MODELS)
 def test_a_step_reads_no_value_on_the_host(monkeypatch, method):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # it has no kernel there
@@ -106,7 +156,7 @@ def test_a_step_reads_no_value_on_the_host(monkeypatch, method):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", MODELS)
+@pytest.mark.parametrize("method", toys.MODELS)
 def test_a_cuda_graph_equals_the_eager_step(method):
     card = Hardware("cuda", "float32", 1)
     eager, graphed = (ModelTrainer(toys.model(method, device="cuda"), card) for _ in range(2))
@@ -115,44 +165,3 @@ def test_a_cuda_graph_equals_the_eager_step(method):
             for _ in range(3):
                 step()
     torch.testing.assert_close(eager.tensors(), graphed.tensors(), atol=1e-4, rtol=1e-4)
-
-
-PINNED = {
-    "extractor": (1, 35.8512),
-    "branches": (1, 87.5732),
-    "space": (1, 87.3019),
-    "classifier": (1, 87.6732),
-    "head": (1, 15.2959),
-    "drg": (1, 20.3832),
-    "dfg": (1, 25.8264),
-    "clswgan": (1, 227.411),
-    "vaegan": (1, 256.581),
-    "tfvaegan": (1, 76.6158),
-    "cegan": (1, 79.8812),
-    "sdvae": (1, 82.4457),
-    "dfcaflow": (1, 141.892),
-    "ddgan": (1, 213.736),
-    "zla": (1, 262.859),
-    "classnorm": (1, 260.348),
-    "closed_form": (1, 263.731),
-    "model": (1, 170.311),
-}
-
-
-@pytest.mark.parametrize("stage", VERSIONS)
-def test_a_stages_output_is_pinned_to_its_version(runtime, stage):
-    """If this fails after a change that you meant, raise the stage's version, and pin the new pair."""
-    method = stage if stage in METHODS else {"model": toys.EXAMPLE, "branches": "zerodiff++"}.get(stage, "zerodiff")
-    fixed = {
-        "checkpoints": 1,
-        "classifier.r_weight": 0.25,
-        "classifier.smoothing": 0.5,
-        "kernel.width": 1,
-        "kernel.ridge": 0.1,
-    } | ({"extractor.views": "sc"} if stage == "extractor" else {})
-    state = toys.trial(DATA, toys.recipe_of(method, SHORT | fixed), runtime, folds=1)[1].predictor.state
-    if stage in ("space", "head", "drg", "dfg"):
-        size = sum(tensor.square().sum().item() for tensor in part(state, {"space": "v"}.get(stage, stage)).values())
-    else:  # prototypes have fixed lengths, so take their angles
-        size = (state["classifier.v.weight"].T @ state["classifier.v.weight"]).square().sum().item()
-    assert (VERSIONS[stage], size) == pytest.approx(PINNED[stage], rel=1e-3)

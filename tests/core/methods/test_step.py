@@ -8,8 +8,6 @@ from torch.nn.functional import binary_cross_entropy, normalize
 
 from tests import toys
 from tests.plain import plain_score, plain_scores_and_slope
-from zerodiff_core.methods.zerodiff.networks import Shape
-from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
 from zerodiff_core.nets import layers
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.runtime.hardware import Hardware
@@ -34,24 +32,22 @@ CASES = {
 
 def make_trainer(case, hardware):
     preset, stage, changes = CASES[case]
-    settings = getattr(toys.recipe_of("zerodiff" + "++" * ("branch" in case), changes, preset).build({}), stage)
     torch.manual_seed(0)
-    shape = Shape(settings, x=11, a=7, r=6 * (stage == "dfg"), bounded=preset != "fast")
-    data = torch.rand(50, 11), torch.rand(50, shape.r), torch.randint(9, (50,)), torch.randn(9, 7)
-    return GeneratorTrainer(shape, *(tensor.to(hardware.device) for tensor in data), hardware)
+    rows = torch.rand(50, 11), torch.rand(50, 6 * (stage == "dfg")), torch.randint(9, (50,)), torch.randn(9, 7)
+    return toys.gan_trainer("zerodiff++" if "branch" in case else "zerodiff", changes, preset, stage, rows, hardware)
 
 
 class PlainTrainer:
     """Algorithm 2 from the equations. It borrows only the networks' wiring and the random draws of a trainer."""
 
-    def __init__(self, trainer):
-        self.twin, self.settings, self.penalty = trainer, trainer.settings, trainer.settings.penalty
-        trainer.networks.requires_grad_(True)
+    def __init__(self, model):
+        self.twin, self.settings, self.penalty = model, model.settings, model.settings.penalty
+        model.requires_grad_(True)
         rates = {"decoder": 1e-4}
         betas = {"encoder": 0.9 if self.settings.layers == "authors" else 0.5}
         self.adam = {
             name: torch.optim.Adam(net.parameters(), rates.get(name, self.settings.lr), (betas.get(name, 0.5), 0.999))
-            for name, net in trainer.networks.items()
+            for name, net in model.named_children()
         }
 
     def step(self):
@@ -137,7 +133,7 @@ class PlainTrainer:
         self.descend(loss, "generator", "encoder", *([] if frozen else ["decoder"]))
 
     def descend(self, loss, *names):
-        self.twin.networks.zero_grad()
+        self.twin.zero_grad()
         loss.backward()
         for name in set(names) & set(self.adam):
             self.adam[name].step()
@@ -177,19 +173,19 @@ def test_the_critics_scores_penalty_and_gradients_equal_autograds(float64, monke
 @pytest.mark.parametrize("case", CASES)
 def test_whole_iterations_equal_plain_autograd_with_torchs_adam(float64, monkeypatch, case):
     monkeypatch.setattr(layers, "TILE", 200)
-    tuned = make_trainer(case, DOUBLE)
-    start = {name: tensor.clone() for name, tensor in tuned.networks.named_parameters()}
+    tuned = make_trainer(case, DOUBLE).model
+    start = {name: tensor.clone() for name, tensor in tuned.named_parameters()}
     for _ in range(4):
         tuned.step()
 
     monkeypatch.setattr(layers.Linear, "forward", lambda self, *parts: torch.cat(parts, 1) @ self.weight + self.bias)
-    plain = PlainTrainer(make_trainer(case, DOUBLE))
+    plain = PlainTrainer(make_trainer(case, DOUBLE).model)
     for _ in range(4):
         plain.step()
 
-    learnt = dict(tuned.networks.named_parameters())
-    torch.testing.assert_close(learnt, dict(plain.twin.networks.named_parameters()), atol=1e-9, rtol=0)
-    assert tuned.penalty.item() == pytest.approx(plain.penalty)
+    learnt = dict(tuned.named_parameters())
+    torch.testing.assert_close(learnt, dict(plain.twin.named_parameters()), atol=1e-9, rtol=0)
+    assert tuned.penalty_weight.item() == pytest.approx(plain.penalty)
     assert all((learnt[name] - start[name]).abs().max() > 1e-6 for name in start if name.endswith("weight"))
 
 
@@ -200,7 +196,7 @@ def test_bfloat16_follows_float32_and_keeps_its_copies_fresh():
         losses.append([trainers[-1].step() for _ in range(10)][-1])
     torch.testing.assert_close(*losses, atol=0.03, rtol=0.03)
     assert losses[0]["reconstruction"] != losses[1]["reconstruction"]
-    weights = [module for module in trainers[1].networks.modules() if isinstance(module, layers.Weight)]
+    weights = [module for module in trainers[1].model.modules() if isinstance(module, layers.Weight)]
     assert all(w.weight.dtype == torch.float32 and w.operand.equal(w.weight.bfloat16()) for w in weights)
 
 
@@ -238,10 +234,10 @@ def test_the_benchmark_has_the_reference_networks():
     makers = linear(f + a, h) + linear(h, 2 * a) + linear(f + 4 * a, h) + linear(h, f)
     critics = 2 * linear(f + a, h) + linear(2 * f + 3 * a, h) + 3 * h
     trainer = bench_trainer(f, a, h, 8, toys.CPU)
-    assert sum(p.numel() for p in trainer.networks.parameters()) == makers + critics + 3 * linear(f, a) + 2 * 4 * a
+    assert sum(p.numel() for p in trainer.model.parameters()) == makers + critics + 3 * linear(f, a) + 2 * 4 * a
     terms = {"w_adv", "w_diff", "w_rep", "penalty", "mutual", "kl", "reconstruction", "adversarial"}
     assert set(trainer.step()) == terms
-    assert {name: adam.count.item() for name, adam in trainer.adam.items()} == {
+    assert {name: adam.count.item() for name, adam in trainer.model.adam.items()} == {
         "generator": 1,
         "encoder": 1,
         "critics": 5,
@@ -254,5 +250,5 @@ def test_the_kept_generator_is_the_average_of_its_past_with_no_trace_of_its_star
     past = []
     for _ in range(2):
         trainer.step()
-        past.append(trainer.generator.state_dict()["mlp.layers.0.weight"].clone())
-    torch.testing.assert_close(trainer.snapshot()["mlp.layers.0.weight"], (past[0] + 2 * past[1]) / 3)
+        past.append(trainer.model.generator.state_dict()["mlp.layers.0.weight"].clone())
+    torch.testing.assert_close(trainer.snapshot()["generator.mlp.layers.0.weight"], (past[0] + 2 * past[1]) / 3)

@@ -1,18 +1,25 @@
 """The stage cache, and training that is cut short."""
 
+import math
 import os
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 
 from tests import toys
-from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
+from zerodiff_core.data.splits import final_split
+from zerodiff_core.errors import Diverged
+from zerodiff_core.evaluation.protocol import final_model
+from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.runtime.cache import RESUME, Cache
 from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.rehearsal import Rehearsal
+from zerodiff_core.stages.model_trainer import ModelTrainer
 
 DATA = toys.dataset()
 STAGES = {"space", "head", "drg", "dfg"}
@@ -78,13 +85,14 @@ def test_a_stage_inside_another_is_counted_once(runtime):
     assert 0.2 <= runtime.costs["inner"].seconds <= runtime.staged_seconds <= time.perf_counter() - start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "precision"), [("fast", "float32"), ("fast", "bfloat16"), ("authors", "float32")])
 @pytest.mark.parametrize(("cut", "lost"), [(30, 5), (83, 3), (119, 4)])
 def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, preset, precision, cut, lost):
     """The DRG has 40 steps, and the DFG has checkpoints at 40 and 80. The state is saved every 25."""
     recipe, hardware = toys.recipe({"dfg.length": 80}, preset), Hardware("cpu", precision, 1)
     outcome, model, _ = logged_trial(tmp_path / "whole", recipe, hardware=hardware)
-    steps, step = [], GeneratorTrainer.step
+    steps, step = [], ModelTrainer.step
 
     def counted(trainer):
         steps.append(1)
@@ -92,7 +100,7 @@ def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, pres
             raise KeyboardInterrupt
         return step(trainer)
 
-    monkeypatch.setattr(GeneratorTrainer, "step", counted)
+    monkeypatch.setattr(ModelTrainer, "step", counted)
     with pytest.raises(KeyboardInterrupt):
         logged_trial(tmp_path / "cut", recipe, hardware=hardware, resume_seconds=0)
     resumed_outcome, resumed_model, _ = logged_trial(tmp_path / "cut", recipe, hardware=hardware)
@@ -115,7 +123,7 @@ def test_a_lost_or_damaged_entry_is_rebuilt(tmp_path, damage, entry):
 def test_eviction_takes_the_least_recently_used_and_nothing_else(tmp_path):
     cache, value = Cache(tmp_path, limit_bytes=13_000), {"x": torch.zeros(1000)}
     write_whole(tmp_path / "stages" / "model.safetensors", bytes(50_000))
-    for age, (key, entry) in enumerate([("a", RESUME), ("b", "1"), ("c", "1")]):
+    for age, (key, entry) in enumerate([("b", "1"), ("c", RESUME), ("a", "1")]):
         cache.put(key, entry, value)
         os.utime(tmp_path / "stages" / f"{key}.{entry}.stage", (age, age))
     cache.get("b", "1", "cpu")
@@ -139,3 +147,27 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError):
         write_whole(tmp_path / "file", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("ending", ["stops early", "diverges"])
+def test_a_training_that_will_never_go_on_leaves_no_state_to_resume_from(tmp_path, monkeypatch, ending):
+    recipe, step, steps = toys.recipe({"dfg.length": 80}), ModelTrainer.step, []
+
+    def failing(trainer):
+        steps.append(1)
+        return {name: loss * (math.nan if len(steps) > 70 else 1) for name, loss in step(trainer).items()}
+
+    if ending == "diverges":
+        monkeypatch.setattr(ModelTrainer, "step", failing)
+    with pytest.raises(Diverged) if ending == "diverges" else nullcontext():
+        choice = Choice(1, recipe.options()[0], 0, 0, [])
+        final_model(DATA, final_split(DATA, 1, 0), recipe, choice, toys.runtime(tmp_path, resume_seconds=0))
+    assert list(tmp_path.rglob("drg-*.40.*")) and not list(tmp_path.rglob(f"*.{RESUME}.*"))
+
+
+def test_a_rehearsal_runs_a_few_steps_and_projects_the_rest(tmp_path, monkeypatch):
+    done = []
+    monkeypatch.setattr(time, "perf_counter", lambda: 2 * len(done))
+    rehearsal = Rehearsal(toys.CPU, Cache(tmp_path), steps=3)
+    assert [len(rehearsal.map(done.append, range(25))) for _ in range(4)] == [25] * 4
+    assert len(done) == 4 and rehearsal.clock() == 200

@@ -7,12 +7,12 @@ from contextlib import nullcontext
 import pytest
 import torch
 from mlflow.artifacts import download_artifacts
+from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
 
 from tests import toys
 from tests.sweep.harness import free_port, wait_for
 from tests.sweep.scheduling.test_planner import cell
 from zerodiff_core.errors import InputError
-from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.cache import RESUME
 from zerodiff_core.runtime.context import Runtime

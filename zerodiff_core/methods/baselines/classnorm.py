@@ -1,14 +1,27 @@
 """Class normalisation (CN-ZSL): no generator, but a net from semantics to prototypes, normalised across classes."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, relu
 
-from zerodiff_core.methods.baselines.settings import ClassNormSettings
 from zerodiff_core.nets.layers import QUIET, Linear, Shortcut
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.feature_space import class_means
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.settings import ModelSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings):
+    hidden: int = setting("Hidden units", 1, default=256)
+    scale: float = setting("Factor from cosines to logits", default=5)
+
+
+SETTINGS = {"model.lr": 1e-3, "model.length": 160, "synthesis.n_syn": 1}
+SPACE = {"model.scale": {"low": 1.5, "high": 15, "log": True}, "model.lr": {"low": 0.0003, "high": 0.003, "log": True}}
 
 
 def class_norm(h: Tensor, seen: int) -> Tensor:
@@ -22,7 +35,7 @@ class ClassNorm(Model):
     beta1 = 0.9
     graphed = True
 
-    def __init__(self, problem: Problem, settings: ClassNormSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         hidden = settings.hidden
         last = Linear(hidden, self.width, std=QUIET if settings.shortcut else (hidden * self.width) ** -0.5)
@@ -45,3 +58,22 @@ class ClassNorm(Model):
 
     def synthesize(self, a: Tensor) -> Tensor:
         return self.length * self.prototypes(a)[len(self.problem.a) :]
+
+
+# The published values.
+PRESETS = {
+    "paper": {
+        "settings": {
+            "model.hidden": 1024,
+            "model.scale": 25,
+            "model.batch": 256,
+            "model.lr": 0.0005,
+            "model.weight_decay": 0.0001,
+            "model.length": 50,
+            "synthesis.n_syn": 1,
+            "classifier.kind": "cosine",
+            "classifier.smoothing": 1,
+        },
+        "space": {},
+    }
+}

@@ -1,19 +1,40 @@
 """Kernel ridge regression from semantics to class means. It takes no gradient step."""
 
-from collections.abc import Generator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from zerodiff_core.methods.baselines.settings import ClosedFormSettings, KernelSettings
-from zerodiff_core.runtime.context import Runtime
-from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.runtime.tensors import nest, part
-from zerodiff_core.stages.feature_space import apply_semantics, class_means, fit_semantics
-from zerodiff_core.stages.synthesis import Evidence, EvidenceFor
-from zerodiff_core.stages.task import Checkpoint, Task
-from zerodiff_core.stages.views import FeatureSpaces
+from zerodiff_core.schema import setting
+from zerodiff_core.stages.feature_space import class_means
+from zerodiff_core.stages.model import Model, Sampler, Stream
+from zerodiff_core.stages.settings import ClassifierSettings, SemanticsSettings, SharedSettings
+
+
+@dataclass(frozen=True)
+class KernelSettings:
+    width: float = setting("Sharpness of the Gaussian kernel, over the mean squared distance", 1e-6, default=0.25)
+    ridge: float = setting("Added to the kernel's diagonal", 1e-6, default=0.03)
+
+
+@dataclass(frozen=True)
+class Settings(SharedSettings):
+    classifier: ClassifierSettings = setting("")
+    semantics: SemanticsSettings = setting("")
+    kernel: KernelSettings = setting("")
+
+
+SETTINGS = {"semantics.kind": "centred", "semantics.power": 1, "semantics.flatten": 0}
+SPACE = {
+    "semantics.flatten": {"low": 0, "high": 0.5},
+    "semantics.power": [0.5, 1],
+    "kernel.width": [0.03, 0.1, 0.3, 1],
+    "kernel.ridge": [0.001, 0.01, 0.1, 1],
+    "classifier.smoothing": [0, 0.25, 0.5, 0.75],
+}
+PRESETS = {"paper": {"settings": {"classifier.kind": "cosine"}}}
 
 
 def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) -> Tensor:
@@ -25,18 +46,10 @@ def predict_means(distances: Tensor, means: Tensor, settings: KernelSettings) ->
     return torch.cat([means - weights / inverse.diagonal()[:, None], kernel[seen:] @ weights + centre]).to(means)
 
 
-def fit(task: Task, settings: ClosedFormSettings, runtime: Runtime) -> Generator[Checkpoint, None, None]:
-    x, state = FeatureSpaces(task, settings.space, runtime).joined()
-    yield Checkpoint(0, state | nest(a=fit_semantics(task.semantics[: task.seen], settings.semantics)), {"v": x})
-
-
-def evidence(checkpoint: Checkpoint, task: Task, _: ClosedFormSettings, hardware: Hardware) -> EvidenceFor:
-    a, real = apply_semantics(part(checkpoint.state, "a"), task.semantics), checkpoint.real
-    distances, means = torch.cdist(a.double(), a[: task.seen].double()).square(), class_means(real["v"], task.labels)
-
-    @lru_cache(maxsize=1)
-    def with_kernel(kernel: KernelSettings) -> Evidence:
-        predicted = predict_means(distances, means, kernel)
-        return Evidence(task, hardware, real, a, lambda classes: {"v": predicted[classes]}, n_syn=1)
-
-    return lambda settings: with_kernel(settings.kernel)
+class ClosedForm(Model):
+    def sampler(self, earlier: Sequence[Model], stream: Stream) -> Sampler:
+        problem = self.problem
+        distances = torch.cdist(problem.semantics.double(), problem.a.double()).square()
+        means = class_means(problem.x, problem.labels)
+        predicted = lru_cache(maxsize=1)(lambda kernel: predict_means(distances, means, kernel))
+        return lambda classes, settings: {"v": predicted(settings.kernel)[classes]}

@@ -1,15 +1,33 @@
 """DDGAN on features: one critic of denoising steps, with the logistic loss and an R1 penalty."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from zerodiff_core.methods.baselines.settings import DdganSettings
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import Generating
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.settings import ModelSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings):
+    hidden: int = setting("Hidden units", 1, default=256)
+    latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
+    critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
+    diffusion_steps: int = setting("T", 1, 1000, default=4)
+    # Left out of the stage's key, since it retrains nothing.
+    sampling_steps: int = setting("Steps of the reverse chain, at most T", 1, compare=False, default=4)
+    penalty: float = setting("Weight of the gradient penalty", default=1)
+
+
+SETTINGS = {"model.length": 600}
+SPACE = {"model.penalty": {"low": 0.02, "high": 10, "log": True}}
 
 
 def critic_loss(scores: Tensor, slope: Tensor, penalty: float) -> Tensor:
@@ -21,7 +39,7 @@ class Ddgan(Model):
     kept = ("generator",)
     graphed = True
 
-    def __init__(self, problem: Problem, settings: DdganSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.latent, steps = settings.latent or self.a_width, settings.diffusion_steps
         self.diffusion = Diffusion(steps, problem.x.device)
@@ -55,3 +73,20 @@ class Ddgan(Model):
     def synthesize(self, a: Tensor) -> Tensor:
         noise = torch.randn(len(a), self.width, device=a.device)
         return self.diffusion.chain(lambda x, t: self.denoise(a, x, t), noise, self.settings.sampling_steps)[-1]
+
+
+# The published values.
+PRESETS = {
+    "paper": {
+        "settings": {
+            "model.hidden": 4096,
+            "model.latent": 100,
+            "model.critic_hidden": 4096,
+            "model.penalty": 0.02,
+            "model.lr": 0.00016,
+            "model.ema": 0.999,
+            "model.length": 300,
+        },
+        "space": {},
+    }
+}

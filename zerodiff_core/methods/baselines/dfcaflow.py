@@ -1,22 +1,38 @@
 """DFCAFlow: a conditional normalising flow, whose centre for each class is tied to that class's mean."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss, normalize, relu
 
-from zerodiff_core.methods.baselines.settings import DfcaflowSettings
 from zerodiff_core.nets.layers import Linear, Mlp, Shortcut
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.feature_space import class_means
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.settings import ModelSettings
 
 CLAMP = 0.636  # keeps a log scale within ±1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings):
+    hidden: int = setting("Hidden units", 1, default=256)
+    blocks: int = setting("Coupling blocks", 1, default=1)
+    condition: int = setting("Width of the condition c(a)", 1, default=128)
+    noise: float = setting("Standard deviation of the noise on training rows", default=0.1)
+    class_weight: float = setting("Weight of the loss that tells conditions apart", default=0.1)
+    prototype_weight: float = setting("Weight of the distance from a class's mean to the flow's centre", default=3)
+
+
+SPACE = {"model.prototype_weight": {"low": 0.3, "high": 30, "log": True}}
 
 
 class Flow(nn.Module):
     """Each half-block scales and shifts one half of x by a function of the other half and c."""
 
-    def __init__(self, width: int, settings: DfcaflowSettings) -> None:
+    def __init__(self, width: int, settings: Settings) -> None:
         super().__init__()
         self.halves = first, second = width - width // 2, width // 2
         sizes = [(second, first), (first, second)] * settings.blocks
@@ -55,9 +71,9 @@ class Dfcaflow(Model):
     beta1 = 0.9
     graphed = True
 
-    def __init__(self, problem: Problem, settings: DfcaflowSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
-        self.classes = torch.cat([problem.a, problem.unseen])
+        self.classes = problem.semantics
         self.means = class_means(problem.x, problem.labels)
         # The anchors are the seen classes that are least, most and middlingly like the others.
         order = (normalize(problem.a) @ normalize(problem.a).sum(0)).argsort()
@@ -93,3 +109,54 @@ class Dfcaflow(Model):
     def synthesize(self, a: Tensor) -> Tensor:
         z = torch.randn(len(a), self.width, device=a.device)
         return self.flow.inverse(z, self.condition(a)) + self.shortcut(torch.zeros_like(z), a)
+
+
+# The published values: CUB's, and then those of other data sets.
+PRESETS = {
+    "paper": {
+        "settings": {
+            "model.hidden": 2048,
+            "model.blocks": 5,
+            "model.condition": 1024,
+            "model.noise": 0.11,
+            "model.class_weight": 2,
+            "model.prototype_weight": 1,
+            "model.batch": 256,
+            "model.lr": 0.0003,
+            "model.weight_decay": 1e-05,
+            "model.length": 600,
+            "synthesis.n_syn": 600,
+            "classifier.lr": 0.01,
+            "classifier.epochs": 30,
+        },
+        "space": {},
+        "by_data": {
+            "awa2": {
+                "model.blocks": 3,
+                "model.noise": 0.15,
+                "model.class_weight": 0.01,
+                "model.prototype_weight": 4.1,
+                "model.length": 500,
+                "synthesis.n_syn": 60000,
+                "classifier.lr": 0.001,
+            },
+            "sun": {
+                "model.blocks": 3,
+                "model.noise": 0.15,
+                "model.class_weight": 8,
+                "model.prototype_weight": 10,
+                "model.length": 500,
+                "synthesis.n_syn": 120,
+                "classifier.lr": 0.001,
+            },
+            "flo": {
+                "model.noise": 0.03,
+                "model.class_weight": 9,
+                "model.prototype_weight": 3,
+                "model.length": 300,
+                "synthesis.n_syn": 3000,
+                "classifier.lr": 0.005,
+            },
+        },
+    }
+}

@@ -1,17 +1,34 @@
 """SDGZSL, the paper's SDVAE: a VAE, and an autoencoder that parts what the semantics tell (h_s) from the rest (h_n)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, leaky_relu, mse_loss
 
-from zerodiff_core.methods.baselines.settings import SdvaeSettings
 from zerodiff_core.nets.layers import LEAK, Generating, Linear, Mlp, Relation, frozen_layer
 from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.settings import ModelSettings
 from zerodiff_core.stages.training import iterations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings):
+    hidden: int = setting("Hidden units", 1, default=256)
+    latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
+    embedding: int = setting("Width of h_s, and of h_n", 1, default=128)
+    relation_hidden: int = setting("Hidden units of the relation net", 1, default=16)
+    relation_weight: float = setting("Weight of the relation loss", default=30)
+    correlation_weight: float = setting("Weight of the total correlation of h_s and h_n", default=0.1)
+    kl_weight: float = setting("Weight of the KL term", default=1)
+    warm_up: int = setting("Length, in `unit`, over which the last two weights rise from 0", 1, default=20)
+    dropout: float = setting("Of h in training", 0, 0.95, default=0.1)
+
+
+SPACE = {"model.kl_weight": {"low": 1, "high": 30, "log": True}, "classifier.r_weight": [0.25, 0.5, 1]}
 
 
 def relation_loss(scores: Tensor, labels: Tensor) -> Tensor:
@@ -33,7 +50,7 @@ class Sdvae(Model):
     beta1 = 0.9
     graphed = True
 
-    def __init__(self, problem: Problem, settings: SdvaeSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.latent, half = settings.latent or self.a_width, settings.embedding
         self.encoder = Mlp(self.width + self.a_width, settings.hidden, 2 * self.latent)
@@ -47,7 +64,7 @@ class Sdvae(Model):
         self.warmth = nn.Buffer(torch.zeros(()))
 
     def step(self) -> Tensors:
-        settings = self.settings
+        settings, seen = self.settings, self.problem.a
         x, labels, a = self.batch()
         z, kl = draw_latent(self.encoder(x, a))
         output = self.generator(z, a)
@@ -59,9 +76,7 @@ class Sdvae(Model):
             "reconstruction": reconstruction_loss(output, x, self.problem.bounded),
             "kl": self.warmth * settings.kl_weight * kl,
             "autoencoder": 2 * mse_loss(self.restore(h), x.repeat(2, 1)),
-            "relation": 2
-            * settings.relation_weight
-            * relation_loss(self.relation(h_s, self.problem.a), labels.repeat(2)),
+            "relation": 2 * settings.relation_weight * relation_loss(self.relation(h_s, seen), labels.repeat(2)),
             "correlation": self.warmth * settings.correlation_weight * correlation,
         }
         self.descend(torch.stack(list(terms.values())).sum(), "encoder", "generator", "embed", "restore", "relation")
@@ -77,3 +92,54 @@ class Sdvae(Model):
 
     def embedding(self) -> Tensors:
         return frozen_layer(self.embed, LEAK, self.settings.embedding)
+
+
+# The published values: CUB's, and then those of other data sets.
+PRESETS = {
+    "paper": {
+        "settings": {
+            "model.hidden": 2048,
+            "model.latent": 20,
+            "model.length": 600,
+            "model.embedding": 2048,
+            "model.relation_hidden": 2048,
+            "model.relation_weight": 5,
+            "model.correlation_weight": 0.003,
+            "model.warm_up": 1000,
+            "model.dropout": 0,
+            "model.weight_decay": 1e-08,
+            "synthesis.n_syn": 1000,
+            "classifier.r_weight": 1,
+            "classifier.lr": 0.002,
+            "classifier.epochs": 50,
+        },
+        "space": {},
+        "by_data": {
+            "awa2": {
+                "model.embedding": 1024,
+                "model.relation_weight": 0.5,
+                "model.correlation_weight": 1,
+                "model.dropout": 0.2,
+                "model.lr": 3e-05,
+                "model.length": 220,
+                "model.warm_up": 100,
+                "synthesis.n_syn": 5000,
+            },
+            "sun": {
+                "model.relation_weight": 30,
+                "model.correlation_weight": 0.3,
+                "model.dropout": 0.4,
+                "model.lr": 0.0003,
+                "model.length": 400,
+                "synthesis.n_syn": 400,
+            },
+            "flo": {
+                "model.relation_weight": 3,
+                "model.correlation_weight": 0.1,
+                "model.dropout": 0.2,
+                "model.length": 400,
+                "synthesis.n_syn": 1200,
+            },
+        },
+    }
+}

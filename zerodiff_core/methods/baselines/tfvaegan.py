@@ -1,23 +1,34 @@
 """TF-VAEGAN: f-VAEGAN with a semantic decoder, whose hidden layer feeds back into the generator and the classifier."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, normalize, pad
 
-from zerodiff_core.methods.baselines.settings import TfvaeganSettings
-from zerodiff_core.methods.baselines.vaegan import Vaegan
+from zerodiff_core.methods.baselines import vaegan
 from zerodiff_core.nets.layers import LEAK, Mlp, frozen_layer
 from zerodiff_core.nets.losses import decoder_loss
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Problem
 
 
-class Tfvaegan(Vaegan):
+@dataclass(frozen=True, kw_only=True)
+class Settings(vaegan.Settings):
+    decoder_weight: float = setting("Weight of the semantic decoder's loss", default=1)
+    feedback: float = setting("Strength of the feedback", default=1)
+
+
+SPACE = {"classifier.r_weight": [0, 0.25, 0.5]}
+
+
+class Tfvaegan(vaegan.Vaegan):
     kept = ("generator", "decoder", "feedback")
     with_critic = ("decoder",)
     with_generator = ("encoder", "decoder", "feedback")
 
-    def __init__(self, problem: Problem, settings: TfvaeganSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.decoder = Mlp(self.width, settings.hidden, self.a_width)
         self.feedback = Mlp(settings.hidden, settings.hidden, settings.hidden)
@@ -40,3 +51,29 @@ class Tfvaegan(Vaegan):
 
     def embedding(self) -> Tensors:
         return frozen_layer(self.decoder.layers[0], LEAK)
+
+
+# The published values: CUB's, and then those of other data sets.
+PRESETS = {
+    "paper": {
+        "settings": {"model.length": 600, "model.decoder_weight": 0.01},
+        "space": {},
+        "by_data": {
+            "awa2": {
+                "model.lr": 1e-05,
+                "model.length": 240,
+                "model.decoder_weight": 0.1,
+                "model.feedback": 0.01,
+                "synthesis.n_syn": 1800,
+            },
+            "sun": {
+                "model.lr": 0.001,
+                "model.critic_weight": 1,
+                "model.length": 800,
+                "model.feedback": 0.1,
+                "synthesis.n_syn": 400,
+            },
+            "flo": {"model.length": 1000, "model.feedback": 0.5, "synthesis.n_syn": 1200},
+        },
+    }
+}

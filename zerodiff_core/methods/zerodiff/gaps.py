@@ -1,13 +1,14 @@
 """The critic gaps of Eq. 18 and 19."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from zerodiff_core.methods.zerodiff.gan import Batch, DiffusionGan
 from zerodiff_core.methods.zerodiff.networks import Discriminator
-from zerodiff_core.methods.zerodiff.trainer import Batch, GeneratorTrainer
+from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.stages.model import Model
+from zerodiff_core.stages.model_trainer import ModelTrainer
 
 BATCHES = 8
 
@@ -27,20 +28,21 @@ def diffusion_gap(critic: Discriminator, batch: Batch) -> Tensor:
     return (critic.critic.score(batch.x_t, *conditions) - critic.critic.score(batch.fake_t, *conditions)).mean()
 
 
-class WatchedTrainer(GeneratorTrainer):
+class WatchedTrainer(ModelTrainer):
     """Its snapshot is the gaps."""
 
-    def __init__(self, *arguments: Any, held_out: Tensor, held_out_labels: Tensor) -> None:
-        super().__init__(*arguments)
-        self.held_out, self.hardware = (held_out, held_out_labels), arguments[-1]
+    def __init__(self, model: Model, hardware: Hardware, held_out: Tensor, held_out_labels: Tensor) -> None:
+        super().__init__(model, hardware)
+        self.held_out, self.hardware = (held_out, held_out_labels), hardware
 
     @torch.no_grad()
     def snapshot(self) -> Tensors:
-        gaps = {}
-        if critic := self.critics.get("adv"):
-            gaps["adv"] = adversarial_gap(critic, self.a, (self.x, self.labels), self.held_out)
-        if critic := self.critics.get("diff"):
+        model, problem, gaps = self.model, self.model.problem, {}
+        assert isinstance(model, DiffusionGan)
+        if "adv" in model.critics:
+            gaps["adv"] = adversarial_gap(model.critic("adv"), problem.a, (problem.x, problem.labels), self.held_out)
+        if "diff" in model.critics:
             with self.hardware.stream("gaps"):  # the same rows and noise each time
-                batches = [self.draw(rows[None])[0].chunks(self.branches)[0] for rows in self.batches.draw(BATCHES)]
-            gaps["diff"] = torch.stack([diffusion_gap(critic, batch) for batch in batches]).mean()
+                batches = [model.draw(rows[None])[0].chunks(model.branches)[0] for rows in model.batches.draw(BATCHES)]
+            gaps["diff"] = torch.stack([diffusion_gap(model.critic("diff"), batch) for batch in batches]).mean()
         return gaps

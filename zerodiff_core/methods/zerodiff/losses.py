@@ -1,4 +1,4 @@
-"""ZeroDiff's and ZeroDiff++'s own loss terms. `gaps` holds each row's D(real) - D(fake), by critic or branch."""
+"""The mutual loss. `gaps` holds each row's D(real) - D(fake), by critic."""
 
 import itertools
 
@@ -8,28 +8,22 @@ from zerodiff_core.methods.zerodiff.settings import MutualSettings
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.runtime.tensors import Tensors
 
-TEACHERS = {"w": ("adv", "diff"), "m": ("diff", "w")}
-
 
 def mutual_loss(gaps: Tensors, t: Tensor, diffusion: Diffusion, settings: MutualSettings) -> Tensor:
     """Eq. 16, for two or three critics."""
-    weight = _weight(t, diffusion, settings)
-    distances = {pair: _distance(gaps[pair[0]] - gaps[pair[1]], settings) for pair in itertools.combinations(gaps, 2)}
+    weight = noise_weight(t, diffusion, settings)
+    distances = {
+        pair: disagreement(gaps[pair[0]] - gaps[pair[1]], settings) for pair in itertools.combinations(gaps, 2)
+    }
     terms = [distance * weight if "diff" in pair else distance for pair, distance in distances.items()]
     return sum(terms[1:], terms[0]).mean()
 
 
-def distillation_loss(branch: str, gaps: Tensors, t: Tensor, diffusion: Diffusion, settings: MutualSettings) -> Tensor:
-    """The supplement's Eq. 7 for the W-branch, and Eq. 8 for the M-branch. `t` is on the branch's own schedule."""
-    terms = [_distance(gaps[branch] - gaps[teacher], settings) for teacher in TEACHERS[branch] if teacher in gaps]
-    return (_weight(t, diffusion, settings) * sum(terms[1:], terms[0])).mean()
-
-
-def _weight(t: Tensor, diffusion: Diffusion, settings: MutualSettings) -> Tensor:
+def noise_weight(t: Tensor, diffusion: Diffusion, settings: MutualSettings) -> Tensor:
     return (diffusion.signal if settings.form == "authors" else diffusion.kappa)[t] ** settings.gamma
 
 
-def _distance(difference: Tensor, settings: MutualSettings) -> Tensor:
+def disagreement(difference: Tensor, settings: MutualSettings) -> Tensor:
     if settings.form == "batch":
         difference = difference.mean()
     # The authors add two squares with one side detached in each, which has the gradient of this one.

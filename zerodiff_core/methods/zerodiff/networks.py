@@ -6,13 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from zerodiff_core.methods.zerodiff.settings import GeneratorSettings, ZeroDiffSettings
+from zerodiff_core.methods.zerodiff.settings import GeneratorSettings
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.diffusion import Diffusion
 from zerodiff_core.nets.layers import Generating, Linear, Mlp
-from zerodiff_core.runtime.tensors import Tensors
-
-VIEWS = {"drg": "r", "dfg": "v"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +35,6 @@ class Shape:
     def diffusion(self, device: str | torch.device) -> Diffusion:
         others = [branch.beta_max for branch in self.settings.extra_branches.values()]
         return Diffusion(self.settings.diffusion_steps, device, others)
-
-
-def shape_of(stage: str, settings: ZeroDiffSettings, rows: Tensors, a: Tensor) -> Shape:
-    r = rows["r"].shape[1] if stage == "dfg" and "drg" in settings.generators else 0
-    return Shape(getattr(settings, stage), rows[VIEWS[stage]].shape[1], a.shape[1], r, settings.space.kind == "minmax")
 
 
 class TimeEmbedding(nn.Module):
@@ -76,7 +68,8 @@ class Conditions(nn.Module):
             widths = shape.r, shape.z
             self.rho = Mlp(*widths, shape.z, std=shape.std, silu=True) if shape.authors else Linear(*widths)
         self.tau = TimeEmbedding(shape) if diffusion else None
-        self.width = shape.a * a + shape.z * bool(self.rho) + (shape.x + shape.z) * diffusion
+        parts = [(self.uses_a, shape.a), (self.rho, shape.z), (self.tau, shape.x + shape.z)]
+        self.width = sum(width for used, width in parts if used)
 
     def forward(self, a: Tensor, r: Tensor, x_next: Tensor, t: Tensor) -> list[Tensor]:
         parts = [a] if self.uses_a else []
@@ -92,16 +85,12 @@ class Generator(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape = shape
         self.conditions = Conditions(shape, a=True, r=True, diffusion=True)
         inputs, settings = shape.z + self.conditions.width, shape.settings
         self.mlp = Generating(inputs, settings.hidden, shape.x, shape.a, settings.shortcut, shape.std)
 
     def forward(self, z: Tensor, a: Tensor, r: Tensor, x_next: Tensor, t: Tensor) -> Tensor:
         return self.mlp(z, *self.conditions(a, r, x_next, t))
-
-    def activate(self, output: Tensor) -> Tensor:
-        return output.sigmoid() if self.shape.bounded else output
 
 
 class Discriminator(nn.Module):
@@ -116,7 +105,7 @@ class Discriminator(nn.Module):
 
 def encoder(shape: Shape) -> Mlp:
     """[x, a] to the mean and log variance of z, side by side."""
-    output = [2 * shape.z] * (2 if shape.authors else 1)
+    output = [2 * shape.z, 2 * shape.z] if shape.authors else [2 * shape.z]
     return Mlp(shape.x + shape.a, shape.settings.hidden, *output, std=shape.std)
 
 

@@ -1,4 +1,4 @@
-"""The settings of ZeroDiff and ZeroDiff++. `presets.yaml` holds their values."""
+"""The settings of ZeroDiff. `presets.yaml` holds their values."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -43,7 +43,11 @@ class GeneratorSettings(ModelSettings):
 
     @property
     def extra_branches(self) -> dict[str, BranchSettings]:
+        """Only ZeroDiff++ has any."""
         return {}
+
+    def unused(self) -> list[str]:
+        return [] if self.critics else ["critic_hidden", "critic_steps", "critic_weight", "penalty", "adaptive_penalty"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,16 @@ class DfgSettings(GeneratorSettings):
     r_dropout: float = setting("Share of rows whose r is hidden from G, lest it learn to copy r", 0, 1)
     mutual: MutualSettings = setting("")
     decoder: DecoderSettings = setting("")
+
+    def unused(self) -> list[str]:
+        names = super().unused()
+        if len(self.critics) < 2:
+            names.append("mutual.weight")
+        # γ weighs the pairs of critics that include D_diff, and the branches' distillation.
+        has_pairs = self.mutual.weight and len(self.critics) > 1 and "diff" in self.critics
+        if not (has_pairs or self.extra_branches):
+            names.append("mutual.gamma")
+        return names if self.decoder.weight else [*names, "decoder.frozen", "decoder.normalize"]
 
 
 @dataclass(frozen=True)
@@ -95,31 +109,5 @@ class ZeroDiffSettings(GenerativeSettings):
         if faults:
             raise InputError(*faults)
 
-
-@dataclass(frozen=True, kw_only=True)
-class BranchedDfgSettings(DfgSettings):
-    branches: tuple[Literal["w", "m"], ...] = setting("The branches beside ZeroDiff's own")
-    w: BranchSettings = setting("")
-    m: BranchSettings = setting("")
-
-    @property
-    def extra_branches(self) -> dict[str, BranchSettings]:
-        return {name: getattr(self, name) for name in self.branches}
-
-
-@dataclass(frozen=True)
-class BranchedChainSettings(ChainSettings):
-    mixing: Literal["balanced", "even", "own"] = setting(
-        "A class's rows come from the branches in shares that even out scatter, in equal shares, or from ZeroDiff's"
-    )
-
-
-@dataclass(frozen=True)
-class PlusPlusSettings(ZeroDiffSettings):
-    dfg: BranchedDfgSettings = setting("")
-    synthesis: BranchedChainSettings = setting("")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.dfg.branches and not {"adv", "diff"} <= set(self.dfg.critics):
-            raise InputError("the branches of ZeroDiff++ need adv and diff in dfg.critics")
+    def unused(self) -> list[str]:
+        return {("drg",): ["dfg"], ("dfg",): ["drg", "head", "dfg.r_dropout"]}.get(self.generators, [])  # type: ignore[arg-type]

@@ -1,15 +1,38 @@
-"""A conditional WGAN with a gradient penalty: ZLA's generator, and the base of four other baselines."""
+"""A conditional WGAN with a gradient penalty: the base of five baselines."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from zerodiff_core.methods.baselines.settings import WganSettings
 from zerodiff_core.nets.critic import Critic, adapt_penalty
 from zerodiff_core.nets.layers import Generating
 from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
+from zerodiff_core.stages.settings import ModelSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ModelSettings):
+    hidden: int = setting("Hidden units", 1, default=256)
+    latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
+    critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
+    critic_steps: int = setting("Critic updates in an iteration", 1, default=2)
+    critic_weight: float = setting("Weight of the critic's terms", default=1)
+    penalty: float = setting("Weight of the gradient penalty", default=10)
+    adaptive_penalty: bool = setting(
+        "Raise that weight while the penalty is over 1, and lower it otherwise", default=False
+    )
+
+
+SETTINGS = {"model.length": 240}
+PRESETS = {
+    "paper": {
+        "settings": {"model.hidden": 4096, "model.latent": 0, "model.critic_hidden": 4096, "model.critic_steps": 5}
+    }
+}
 
 
 class Wgan(Model):
@@ -18,7 +41,7 @@ class Wgan(Model):
     with_critic: ClassVar[tuple[str, ...]] = ()  # the children that learn in the critic's update
     with_generator: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, problem: Problem, settings: WganSettings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__(problem, settings)
         self.latent = settings.latent or self.a_width
         self.generator = Generating(
