@@ -33,7 +33,7 @@ class Drg(DiffusionGan):
 class ZeroDiff(DiffusionGan):
     """The DFG. To the DRG's training it adds D_rep, the mutual loss and a semantic decoder."""
 
-    schema = ZeroDiffSettings
+    schema: ClassVar[type[ZeroDiffSettings]] = ZeroDiffSettings
     stage = "dfg"
     joins_views = False
     drg: ClassVar[type[DiffusionGan]] = Drg
