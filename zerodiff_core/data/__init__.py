@@ -17,7 +17,8 @@ def load_data(reference: str) -> Dataset:
     if reference == "digits":
         return build_digits()
     folder, semantics = locate(reference)
-    return (read_imported if (folder / DESCRIPTION).exists() else read_xlsa)(folder, semantics)
+    read = read_imported if (folder / DESCRIPTION).exists() else read_xlsa
+    return read(folder, semantics)
 
 
 def locate(reference: str) -> tuple[Path, str]:
@@ -25,7 +26,8 @@ def locate(reference: str) -> tuple[Path, str]:
     head, _, tail = reference.rpartition(":")
     for folder, semantics in ((reference, "att"), (head, tail)):
         # Unlike pathlib, these take any text without raising, and a link keeps its name.
-        if folder and os.path.isdir(path := os.path.expanduser(folder)):  # noqa: PTH111, PTH112
+        path = os.path.expanduser(folder)  # noqa: PTH111
+        if os.path.isdir(path):  # noqa: PTH112
             return Path(os.path.abspath(path)), semantics  # noqa: PTH100
     raise InputError(
         f"{reference} is not a folder. Data is `digits`, a folder with res101.mat, FOLDER:SEMANTICS, "

@@ -21,7 +21,7 @@ class Dataset:
 
     name: str
     semantics_name: str
-    features: Floats  # [rows, width], with no columns where the rows are images
+    features: Floats  # [rows, width], with no columns for images, and in float64 if float32 would blur a column
     labels: Indices
     semantics: Floats  # [classes, width]
     class_names: tuple[str, ...]

@@ -18,7 +18,8 @@ def fetch_xlsa17(url: str, folder: Path) -> list[Path]:
         with undamaged(Path(archive.name), f". It came from {url}"), zipfile.ZipFile(archive) as opened:
             within(url, "bytes in an archive", sum(member.file_size for member in opened.infolist()))
             opened.extractall(draft / ".all")  # it keeps every member inside that folder, and makes no links
-            if not (found := sorted(path.parent for path in (draft / ".all").rglob("res101.mat"))):
+            found = sorted(path.parent for path in (draft / ".all").rglob("res101.mat"))
+            if not found:
                 raise ValueError("it has no res101.mat")
             for each in found:
                 each.rename(draft / each.name.lstrip("."))

@@ -45,7 +45,8 @@ class ImageFiles:
             sizes, read = {path.name: path.stat().st_size}, _reader(path.parent)
         else:
             raise InputError(f"{path} does not exist")
-        if not (names := sorted(filter(_could_be_an_image, sizes))):
+        names = sorted(filter(_could_be_an_image, sizes))
+        if not names:
             raise InputError(f"{path} holds no images")
         within(path, "rows", len(names))
         largest = max(names, key=sizes.__getitem__)
@@ -61,7 +62,8 @@ class ImageFiles:
 
         def attempt(name: str) -> T | InputError:
             try:
-                within(name, "bytes in an image", len(content := self.read(name)))
+                content = self.read(name)
+                within(name, "bytes in an image", len(content))
                 return use(content)
             except Exception as error:  # Pillow and zipfile raise a dozen types for damaged files
                 cause = "it is in no format that we read" if isinstance(error, Image.UnidentifiedImageError) else error
@@ -82,7 +84,8 @@ def shown(content: bytes) -> Image.Image:
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content), formats=FORMATS))
     if image.mode[0] in "IF":  # Pillow would clip these to 0..255
         values = np.asarray(image)
-        white = 65535 if ";16" in image.mode else next((w for w in (1, 255, 65535) if values.max() <= w), values.max())
+        usual_whites = (65535,) if ";16" in image.mode else (1, 255, 65535)
+        white = min((each for each in usual_whites if each >= values.max()), default=values.max())
         image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     profile = image.info.get("icc_profile")
     if image.has_transparency_data:

@@ -91,7 +91,8 @@ def _places(names: Sequence[str], table: ClassTable) -> tuple[list[str], list[st
         split = {"test" if word.lower() == "test" else "train" for word in SPLIT_WORD.findall(others)}
         if len(split) > 1:
             faults.append(f"the images in {'/'.join(parts)} could be for training or for testing")
-        found[parts] = [*classes, *parts[-1:], ""][0], min(split, default="")
+        innermost = parts[-1] if parts else ""
+        found[parts] = classes[0] if classes else innermost, min(split, default="")
     if any(split for _, split in found.values()):
         stray = [parts for parts, (label, split) in found.items() if not split and table.index.find(label) is not None]
         faults += [f"{'/'.join(parts)} is in no folder for train or test, as other images are" for parts in stray[:3]]
@@ -109,7 +110,8 @@ def _rows(features: Path, labels: Path | None) -> Rows:
     if labels and labels.suffix.lower() == ".npy":
         labelled, given = Samples(labels, []), {"label": texts(load_array(labels).ravel()).to_pylist()}
     elif labels:
-        _need_labels(labelled := open_samples(labels))
+        labelled = open_samples(labels)
+        _need_labels(labelled)
         given = _whole(labelled, [])[1]
     order: Sequence[int] = range(len(x))
     if labels:
@@ -138,7 +140,8 @@ def _rows(features: Path, labels: Path | None) -> Rows:
 
 def _need_labels(samples: Samples) -> None:
     if "label" not in samples.roles:
-        has = f" (its header is {', '.join(samples.header[:4])}{', ...' * (len(samples.header) > 4)})" * samples.named
+        first = samples.header if len(samples.header) <= 4 else [*samples.header[:4], "..."]
+        has = f" (its header is {', '.join(first)})" if samples.named else ""
         raise InputError(f"{samples.path} has no column called label{has}: name each row's class there, or in --labels")
 
 
@@ -146,11 +149,12 @@ def _whole(samples: Samples, columns: Sequence[int]) -> tuple[np.ndarray, dict[s
     text: dict[str, list[str]] = defaultdict(list)
     blocks, count = [], 0
     for block in samples.blocks(columns):
-        matrix_within(samples.path, count := count + len(block.x), len(columns))
+        count += len(block.x)
+        matrix_within(samples.path, count, len(columns))
         blocks.append(block.x)
         for role, cells in block.text.items():
             text[role] += cells.to_pylist()
-    return np.concatenate(blocks, out=np.empty((count, len(columns)), np.float32)), text
+    return np.concatenate(blocks), text
 
 
 def _inspected(files: ImageFiles) -> tuple[list[bytes], int]:
@@ -178,9 +182,10 @@ def _found(wanted: Sequence[str], present: Sequence[str], root: Path) -> list[st
         names += matches
         if len(matches) != 1:
             faults.append(f"{root} has {len(matches) or 'no'} files that could be {path}")
-    takers = dict(zip(names, wanted, strict=True)) if not faults else {}
-    for name, path in zip(names, wanted, strict=False):
-        if takers.get(name, path) != path:
+    refuse(faults)
+    takers = dict(zip(names, wanted, strict=True))
+    for name, path in zip(names, wanted, strict=True):
+        if takers[name] != path:
             faults.append(f"{root} has only {name} for both {path} and {takers[name]}")
     refuse(faults)
     return names

@@ -22,6 +22,11 @@ class Split:
     held_out: Indices
     unseen: Indices  # classes
 
+    @property
+    def makes_model(self) -> bool:
+        """What is fitted on a fold is only scored."""
+        return self.name == "final"
+
 
 def kept_rows(data: Dataset, ratio: float, seed: int) -> Indices:
     """`ratio` of each seen class's rows, at least one. Seed 0 takes the published subset, where there is one."""

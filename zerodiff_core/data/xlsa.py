@@ -28,15 +28,18 @@ def read_xlsa(folder: Path, semantics_name: str, with_features: bool = True) -> 
     reader = _Reader(folder)
     splits_file = f"{semantics_name}_splits.mat"
     features_file = "ce_ce.mat" if reader.has("ce_ce.mat") else "res101.mat"
-    reader.open("res101.mat", "labels", *["features"] * (with_features and features_file == "res101.mat"))
+    wanted = ["labels", "features"] if with_features and features_file == "res101.mat" else ["labels"]
+    reader.open("res101.mat", *wanted)
     reader.open(splits_file, "att", *SPLITS, optional="allclasses_names")
-    for file in filter(reader.has, ("ce_ce.mat", "con_paco.mat") if with_features else ()):
-        reader.open(file, "features")
+    for file in ("ce_ce.mat", "con_paco.mat"):
+        if with_features and reader.has(file):
+            reader.open(file, "features")
 
     labels = reader.indices("res101.mat", "labels", None)
     rows = None if labels is None else len(labels)
     features = reader.matrix(features_file, "features", rows, "labels", by_column=features_file == "res101.mat")
-    features = features if with_features else np.empty((rows or 0, 0), np.float32)
+    if not with_features:
+        features = np.empty((rows or 0, 0), np.float32)
     representations = reader.matrix("con_paco.mat", "features", rows, "labels", by_column=False)
     classes = None if labels is None else int(labels.max()) + 1
     semantics = reader.matrix(splits_file, "att", classes, "classes", by_column=True, spare=True)
@@ -67,7 +70,8 @@ def image_files(folder: Path) -> list[str]:
     """Each row's image, by the path that it had on its maker's machine."""
     reader = _Reader(folder)
     reader.open("res101.mat", optional="image_files")
-    if (paths := reader.variables.get(("res101.mat", "image_files"))) is None:
+    paths = reader.variables.get(("res101.mat", "image_files"))
+    if paths is None:
         raise InputError(*reader.faults or [f"{folder / 'res101.mat'}: has no variable `image_files`"])
     return [str(path).strip() for path in paths.ravel()]
 
@@ -99,7 +103,7 @@ class _Reader:
                 hints.append(f"the folder has the semantics {', '.join(others)}, chosen as FOLDER:{others[0]}")
             return self.fault(file, "; ".join(["missing", *hints]))
         try:
-            found = read_mat(self.paths[file.lower()], [*numeric, *filter(None, [optional])])
+            found = read_mat(self.paths[file.lower()], [*numeric, optional] if optional else numeric)
         except InputError as error:
             return self.fault(file, str(error))
         except Exception as error:  # scipy and h5py raise a dozen types for damaged files
@@ -113,7 +117,8 @@ class _Reader:
         self.variables |= {(file, name): value for name, value in found.items()}
 
     def indices(self, file: str, name: str, limit: int | None) -> Indices | None:
-        if (raw := self.variables.get((file, name))) is None:
+        raw = self.variables.get((file, name))
+        if raw is None:
             return None
         if raw.size != max(raw.shape):
             self.fault(file, f"`{name}` should be a list of numbers, but has the shape {raw.shape}")
@@ -130,19 +135,23 @@ class _Reader:
         self, file: str, name: str, count: int | None, of: str, by_column: bool, spare: bool = False
     ) -> Floats | None:
         """A row for each of `count` items (or more, if `spare`), however the file has it turned."""
-        if (raw := self.variables.pop((file, name), None)) is None:
+        raw = self.variables.pop((file, name), None)
+        if raw is None:
             return None
         usual = raw.T if by_column else raw
         turned = count is not None and len(usual) != count and len(usual.T) == count
         with np.errstate(over="ignore"):
             matrix = np.ascontiguousarray(usual.T if turned else usual, np.float32)
-        if matrix.ndim != 2 or (count and (len(matrix) < count if spare else len(matrix) != count)):
+        miscounted = count and (len(matrix) < count or (len(matrix) > count and not spare))
+        if matrix.ndim != 2 or miscounted:
             self.fault(file, f"sizes disagree: `{name}` has the shape {raw.shape}, but there are {count} {of}")
         item = "class" if of == "classes" else "sample"
         matrix = matrix.reshape(len(matrix), -1)
-        if len(bad := np.flatnonzero(~np.isfinite(matrix).all(1))):
+        bad = np.flatnonzero(~np.isfinite(matrix).all(1))
+        if len(bad):
             self.fault(file, f"`{name}` has NaN or infinite values, for {item} {_some(bad + 1)}")
-        if item == "class" and len(bad := np.flatnonzero(~matrix.any(1))):
+        if item == "class" and not matrix.any(1).all():
+            bad = np.flatnonzero(~matrix.any(1))
             self.fault(file, f"`{name}` is all zeros for class {_some(bad + 1)}, and so describes nothing")
         elif (matrix == matrix[0]).all():
             self.fault(file, f"`{name}` is the same for every {item}")
@@ -160,14 +169,17 @@ class _Reader:
         for name, rows in splits.items():
             self.check_repeats(file, name, rows)
         for first, second in itertools.combinations(splits, 2):
-            if len(both := np.intersect1d(splits[first], splits[second])):
+            both = np.intersect1d(splits[first], splits[second])
+            if len(both):
                 self.fault(file, f"`{first}` and `{second}` overlap, in sample {_some(both + 1)}")
         if labels is None or "trainval_loc" not in splits:
             return
         seen = labels[splits["trainval_loc"]]
-        if len(bad := np.intersect1d(labels[splits.get("test_unseen_loc", [])], seen)):
+        bad = np.intersect1d(labels[splits.get("test_unseen_loc", [])], seen)
+        if len(bad):
             self.fault(file, f"class {_some(bad + 1)} of `test_unseen_loc` has training samples, so is not unseen")
-        if len(bad := np.setdiff1d(labels[splits.get("test_seen_loc", [])], seen)):
+        bad = np.setdiff1d(labels[splits.get("test_seen_loc", [])], seen)
+        if len(bad):
             self.fault(file, f"class {_some(bad + 1)} of `test_seen_loc` has no training samples, so is not seen")
 
     def check_repeats(self, file: str, name: str, rows: Indices) -> None:

@@ -17,6 +17,7 @@ from zerodiff_core.runtime.tensors import Tensors, nest, part
 from zerodiff_core.stages.contrastive import apply_head
 from zerodiff_core.stages.feature_space import apply_space
 from zerodiff_core.stages.image_features import Tuning
+from zerodiff_core.stages.privacy import blur_exposed
 from zerodiff_core.stages.settings import HeadSettings, SharedSettings
 from zerodiff_core.stages.task import Task
 from zerodiff_core.stages.views import FeatureSpaces
@@ -39,8 +40,12 @@ class Extraction:
             tunings = (Tuning(loss, data.images, data.labels, split, own, runtime) for loss in losses)
             self.tunings = dict(zip(INPUTS, tunings, strict=False))
         raw = self._raw(split.train)
+        if split.makes_model:
+            labels = torch.from_numpy(np.unique(data.labels[split.train], return_inverse=True)[1]).to(self.device)
+            raw = {name: blur_exposed(x, labels) for name, x in raw.items()}
         self.widths = {name: x.shape[1] for name, x in raw.items()}
         source = digest([each.key for each in self.tunings.values()]) if data.images else data.hashes["features"]
+        source = digest(source, split.makes_model)
         self.task, self.head = Task.of(data, split, raw, source), {}
         self.views = "both" if data.images else own.views
         if self.views != "both":
@@ -60,9 +65,9 @@ class Extraction:
 
     def stored(self) -> tuple[dict[str, Any], Tensors]:
         """For a model: JSON and tensors. Two extractors from one backbone share its weights."""
-        state, first = dict(self.head), next(iter(self.tunings.values()), None)
+        state, tunings = dict(self.head), list(self.tunings.values())
         for name, tuning in self.tunings.items():
-            shared = first and tuning is not first and tuning.frozen_key == first.frozen_key
+            shared = tuning is not tunings[0] and tuning.frozen_key == tunings[0].frozen_key
             state |= nest(**{name: nest(pretrained={} if shared else tuning.pretrained, tuned=tuning.weights)})
         return {"views": self.views, "images": {name: each.description for name, each in self.tunings.items()}}, state
 

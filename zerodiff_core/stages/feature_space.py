@@ -6,6 +6,7 @@ from torch.nn.functional import normalize
 
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.settings import SemanticsSettings, SpaceSettings
+from zerodiff_core.stages.units import column_weights, zero_to_one
 
 SEMANTICS_NORM = 10
 BLOCK = 1 << 20  # values at a time, which stay in the processor's cache
@@ -18,23 +19,25 @@ def class_means(x: Tensor, labels: Tensor) -> Tensor:
 
 
 def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
-    # Rectified features have a few large values and many near zero. A root makes them more like a Gaussian.
-    power = torch.tensor(settings.power if x.min() >= 0 else 1.0)
-    x = _raised(x, float(power))
+    """No column's unit or origin changes what `apply_space` gives, but for a network's output: see `units`."""
+    origin, span, skewed = zero_to_one(x)
+    # Rectified features have a few large values and many near the lowest. A root makes them more like a Gaussian.
+    power = settings.power if skewed else 1.0
+    space = {"origin": origin, "unit": span, "power": torch.tensor(power)}
     if settings.kind == "minmax":
-        low, high = x.aminmax(dim=0)
-        return {"power": power, "shift": low, "scale": torch.where(high > low, high - low, torch.inf)}
-    shift = x.mean(0)
-    centred = x - shift if power == 1 else x.sub_(shift)  # a power made a copy
-    scale = (
-        torch.stack(centred.aminmax()).abs().max().clamp_min(torch.finfo(x.dtype).tiny)
-    )  # keeps squares within float32's range
-    return {
-        "power": power,
-        "shift": shift,
-        "scale": scale,
-        "axes": _whitened_axes(centred.div_(scale), labels, settings),
-    }
+        return space
+    residual = apply_space(space, x)
+    shift, means = residual.mean(0), class_means(residual, labels)
+    for rows, classes in zip(residual.split(256), labels.split(256), strict=True):
+        rows -= means[classes]
+    means -= shift
+    weights = column_weights(residual, means, labels.bincount(), span.abs() ** power)
+    axes = _whitened_axes(residual.mul_(weights), means * weights, settings)
+    # A column's bounds are values of single rows, so the model keeps neither, unless a root has to start at one.
+    if power == 1:
+        centre = origin + shift * span.nan_to_num(posinf=0)
+        return space | {"origin": centre, "unit": span / weights, "axes": axes}
+    return space | {"unit": span / weights ** (1 / power), "shift": shift * weights, "axes": axes}
 
 
 def _raised(x: Tensor, power: float) -> Tensor:
@@ -44,30 +47,34 @@ def _raised(x: Tensor, power: float) -> Tensor:
 
 
 def apply_space(space: Tensors, x: Tensor) -> Tensor:
-    if x.is_cpu and len(blocks := x.split(max(256, BLOCK // x.shape[1]))) > 1:
+    """x may be in float64. It is rounded only once its origin is gone, so that a large offset costs no digits."""
+    blocks = x.split(max(256, BLOCK // x.shape[1]))
+    if x.is_cpu and len(blocks) > 1:
         return torch.cat([apply_space(space, block) for block in blocks])
-    x = (_raised(x, float(space["power"])) - space["shift"]).div_(space["scale"])
+    if "origin" in space:
+        x = (x - space["origin"]).div_(space["unit"])
+    x = _raised(x.to(space["power"].dtype), float(space["power"]))
+    if "shift" in space:
+        x = x - space["shift"]
+    if "scale" in space:  # models of earlier releases have this, and no origin or unit
+        x = x.div_(space["scale"])
     if "axes" not in space:
         return x
     # Coordinates get unit variance on average, which is what the diffusion's noise assumes.
     return normalize(x @ space["axes"]) * space["axes"].shape[1] ** 0.5
 
 
-def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor:
+def _whitened_axes(residual: Tensor, means: Tensor, settings: SpaceSettings) -> Tensor:
     """Whiten by the shrunk within-class covariance Σ, then keep the principal directions of the class means M.
 
     Semantics are constant within a class, so they say nothing of other directions. Only Σ⁻¹Mᵀ is needed, which
-    costs one Cholesky factor of the smaller of the two Gram matrices. This overwrites x.
+    costs one Cholesky factor of the smaller of the two Gram matrices. This overwrites `residual`.
     """
-    means = class_means(x, labels)
-    for rows, classes in zip(x.split(256), labels.split(256), strict=True):
-        rows -= means[classes]
-    residual = x
     solved = means.T
     variance = torch.stack([rows.square().sum() for rows in residual.split(1 << 16)]).sum() / residual.numel()
     if variance > 1e-12:
-        residual *= ((1 - settings.shrinkage) / (settings.shrinkage * variance * len(x))).sqrt()
-        wide = len(x) < x.shape[1]
+        residual *= ((1 - settings.shrinkage) / (settings.shrinkage * variance * len(residual))).sqrt()
+        wide = len(residual) < residual.shape[1]
         gram = _lower_gram(residual if wide else residual.T)
         gram.diagonal().add_(1)
         factor = torch.linalg.cholesky(gram)
@@ -77,7 +84,7 @@ def _whitened_axes(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensor
             solved = torch.cholesky_solve(solved, factor)
     spread, directions = _eigen(means, solved)
     count = max(1, min(settings.components, int((spread > 1e-5 * spread[-1]).sum())))
-    return solved @ _mixed(directions[:, -count:] / spread[-count:].clamp_min(1e-30).sqrt()).to(x.dtype)
+    return solved @ _mixed(directions[:, -count:] / spread[-count:].clamp_min(1e-30).sqrt()).to(means.dtype)
 
 
 def _eigen(means: Tensor, solved: Tensor) -> tuple[Tensor, Tensor]:

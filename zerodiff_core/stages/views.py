@@ -55,8 +55,12 @@ def embed(state: Tensors, samples: Tensors, with_r: bool = True) -> Tensors:
     v = apply_space(part(state, "v"), samples["features"])
     if space := part(state, "joined"):
         v = torch.cat([v, apply_space(space, samples["representations"])], dim=1)
-    if not (with_r and (space := part(state, "r"))):
+    if not (with_r and part(state, "r")):
         return {"v": v}
-    head, layer = part(state, "head"), part(state, "embedding")
-    r = apply_head(head, v) if head else apply_layer(layer, v) if layer else samples["representations"]
-    return {"v": v, "r": apply_space(space, r)}
+    if head := part(state, "head"):
+        r = apply_head(head, v)
+    elif layer := part(state, "embedding"):
+        r = apply_layer(layer, v)
+    else:
+        r = samples["representations"]
+    return {"v": v, "r": apply_space(part(state, "r"), r)}

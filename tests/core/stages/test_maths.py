@@ -139,20 +139,14 @@ def test_whitening_keeps_the_mahalanobis_angles_between_class_means(float64, wid
     torch.manual_seed(0)
     labels = torch.arange(5).repeat(8)
     x = (torch.randn(40, width) + torch.randn(5, width)[labels]) * torch.rand(width)
-    means = class_means(x, labels)
-    within = (x - means[labels]).T.cov(correction=0)
-    centred = means - x.mean(0)
+    space, means = fit_space(x, labels, SpaceSettings("whiten", 0.5, 0.3, 256)), class_means(x, labels)
+    within = ((x - means[labels]) / space["unit"]).T.cov(correction=0)
+    centred = (means - x.mean(0)) / space["unit"]
     gram = centred @ torch.linalg.inv(0.7 * within + 0.3 * within.diag().mean() * torch.eye(width)) @ centred.T
-    projected = apply_space(fit_space(x, labels, SpaceSettings("whiten", 0.5, 0.3, 256)), means)
+    projected = apply_space(space, means)
     assert projected.shape == (5, 4)
     cosines = gram / gram.diag().outer(gram.diag()).sqrt()
     torch.testing.assert_close(projected @ projected.T / 4, cosines)
-
-
-def test_only_features_that_are_never_negative_get_the_root():
-    x, labels, settings = torch.tensor([[0.0], [4], [16]]), torch.arange(3), SpaceSettings("minmax", 0.5, 1, 1)
-    assert apply_space(fit_space(x, labels, settings), torch.tensor([[4.0], [-4]])).flatten().tolist() == [0.5, -0.5]
-    assert apply_space(fit_space(x - 1, labels, settings), x - 1).flatten().tolist() == [0, 0.25, 1]
 
 
 @pytest.mark.parametrize(("balanced", "share"), [(True, 0.5), (False, 0.1)])

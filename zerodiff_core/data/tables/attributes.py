@@ -35,9 +35,7 @@ def infer_attributes(table: ClassTable, text_model: str = TEXT_MODEL) -> list[At
             found: Attribute = {"kind": "text", "model": text_model}
         elif _most([cell in ANSWERS for cell in keys]) and any(cell in YES or cell in NO for cell in keys):
             found = {"kind": "yes/no"}
-        elif _most([bool(re.match(r"[-+−$€£]?\s?[.,]?[0-9]", cell)) for cell in keys]) and (
-            len(set(keys)) > FEW or any(map(NUMBER.fullmatch, keys)) or keys[0].endswith("%")
-        ):  # "5 kg" is a faulty number, but "4WD" among a few values is a category
+        elif _are_numbers(keys):
             found = {"kind": "number"}
         else:
             found = {"kind": "category", "values": sorted(set(keys))}
@@ -45,8 +43,8 @@ def infer_attributes(table: ClassTable, text_model: str = TEXT_MODEL) -> list[At
     numbers = [each for each in attributes if each["kind"] == "number"]
     decimal = _decimal(table, attributes)
     for each in numbers:
-        values = [x for cell in table.columns[each["name"]] if math.isfinite(x := _value(cell, decimal))] or [0]
-        each["range"] = min(values), max(values)
+        values = list(filter(math.isfinite, (_value(cell, decimal) for cell in table.columns[each["name"]])))
+        each["range"] = min(values, default=0), max(values, default=0)
     spans = [high - low for low, high in (each["range"] for each in numbers)]
     if len(attributes) == len(numbers) >= VECTOR and max(spans) <= 30 * np.median(spans):
         return as_given([each["name"] for each in attributes])
@@ -81,8 +79,10 @@ def encode(table: ClassTable, attributes: Sequence[Attribute], faults: Sequence[
 def describe(attributes: Sequence[Attribute]) -> str:
     kinds: dict[str, list[str]] = {}
     for each in attributes:
-        how = {"number": "numbers, scaled to 0..1" if each.get("range") else "numbers, as they are"}
-        kinds.setdefault(how.get(each["kind"]) or each["kind"], []).append(each["name"])
+        kind = each["kind"]
+        if kind == "number":
+            kind = "numbers, scaled to 0..1" if each["range"] else "numbers, as they are"
+        kinds.setdefault(kind, []).append(each["name"])
     return "; ".join(f"{some(names)} as {kind}" for kind, names in kinds.items())
 
 
@@ -102,11 +102,13 @@ def unlearnable(table: ClassTable, attributes: Sequence[Attribute], seen: Sequen
     notes = []
     for each in attributes:
         cells = [key(cell) for cell in table.columns[each["name"]]]
-        cells = [str(ANSWERS[cell]) for cell in cells] if each["kind"] == "yes/no" else cells
+        if each["kind"] == "yes/no":
+            cells = [str(ANSWERS[cell]) for cell in cells]
         known = {cells[at] for at in seen}
-        if len(known) == 1 and len(set(cells)) > 1:
+        new = sorted(set(cells) - known)
+        if len(known) == 1 and new:
             notes.append(f"All seen classes have the same '{each['name']}', so it cannot be learnt.")
-        elif each["kind"] == "category" and (new := sorted(set(cells) - known)):
+        elif each["kind"] == "category" and new:
             notes.append(f"No seen class has the '{each['name']}' {some(new)}, so that cannot be learnt.")
     return notes
 
@@ -145,6 +147,13 @@ def _decimal(table: ClassTable, attributes: Sequence[Attribute]) -> str:
 
 def _value(cell: str, decimal: str) -> float:
     return number(cell.removesuffix("%").strip(), decimal) / (100 if cell.endswith("%") else 1)
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    """A cell such as "5 kg" is a faulty number, but "4WD" among a few values is a category."""
+    if not _most([bool(re.match(r"[-+−$€£]?\s?[.,]?[0-9]", cell)) for cell in cells]):
+        return False
+    return len(set(cells)) > FEW or any(map(NUMBER.fullmatch, cells)) or cells[0].endswith("%")
 
 
 def _most(flags: list[bool]) -> bool:

@@ -61,22 +61,22 @@ class ClassTable:
         rows.sort(key=lambda row: _natural(key(row[1][first])))
         self.rows, self.names = [row for row, _ in rows], [" ".join(cells[first].split()) for _, cells in rows]
         self.columns = {sheet.header[i]: [cells[i] for _, cells in rows] for i in others if sheet.header[i]}
-        for i in (i for i in others if not sheet.header[i]):
-            self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
+        for i in others:
+            if not sheet.header[i]:
+                self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
         self.index = Names(self.names)
         again = any(key(name) in map(key, cells) and not _is_number(name) for name, cells in self.columns.items())
         prose = key(sheet.header[first]) not in NAME_COLUMNS and any(
             _reads_like(*each) for each in self.columns.items()
         )
         if again or prose or NAME_COLUMNS & self.index.keys.keys():
-            self.faults.append(
-                f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
-                + ". If it is one, call its first column `name`" * prose
-            )
+            fault = f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
+            self.faults.append(f"{fault}. If it is one, call its first column `name`" if prose else fault)
         for at, name in enumerate(self.names):
+            other = self.index.find(name)
             if not name:
                 self.fault(at, sheet.header[first], "the class has no name")
-            elif (other := self.index.find(name)) != at:
+            elif other != at:
                 self.fault(at, sheet.header[first], f"'{name}' is also in row {self.rows[other or 0]}")
 
     def fault(self, at: int, column: str, text: str) -> None:

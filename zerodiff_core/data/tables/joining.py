@@ -23,6 +23,7 @@ from zerodiff_core.data.tables.sheet import key
 from zerodiff_core.errors import refuse, some
 
 IS_TEST = {"train": False, "trainval": False, "val": False, "valid": False, "validation": False, "test": True}
+STEPS = 10_000  # float32 serves where it has this many values within each column's range
 
 
 @dataclass
@@ -49,14 +50,15 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     semantics = encode(table, attributes, faults)
     if (semantics[seen] == semantics[seen[0]]).all():
         refuse([f"{table.sheet.path} describes all seen classes alike"])
-    prints = rows.fingerprints or [hashlib.sha1((row + 0).tobytes()).digest() for row in rows.features]
-    order = np.lexsort((np.array(prints), test, labels))
+    features = _narrowed(rows.features)
+    prints = rows.fingerprints or [hashlib.sha1((row + 0).tobytes()).digest() for row in features]
+    order = np.lexsort((np.array(prints), _remoteness(rows.features, ~test), test, labels))
     labels, test = labels[order], test[order]
     known = np.isin(labels, seen)
     data = Dataset(
         "data",
         "att",
-        rows.features[order],
+        features[order],
         labels,
         semantics,
         tuple(table.names),
@@ -73,10 +75,31 @@ def join(rows: Rows, table: ClassTable, text_model: str = TEXT_MODEL) -> tuple[D
     return without_leaks(data), order, notes
 
 
+def _narrowed(x: Floats) -> Floats:
+    """In float32, unless that blurs a column that varies little for its size, as a timestamp does."""
+    low, high = x.min(0), x.max(0)
+    step = np.spacing(np.maximum(-low, high).astype(np.float32))
+    blurred = (high > low) & (step > high / STEPS - low / STEPS)
+    return x if blurred.any() else x.astype(np.float32, copy=False)
+
+
+def _remoteness(x: Floats, train: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """A number to sort rows by that no column's unit changes. Splits follow the order, so they do not change either."""
+    weights = np.random.default_rng(0).uniform(1, 2, x.shape[1])  # unequal, so that discrete rows do not tie
+    total = np.zeros(len(x))
+    for start in range(0, x.shape[1], 64):
+        columns = x[:, start : start + 64].astype(np.float64)
+        fitted = columns[train]
+        deviation = np.where(np.ptp(fitted, axis=0) > 0, fitted.std(0), np.inf)
+        total += np.square((columns - fitted.mean(0)) / deviation) @ weights[start : start + 64]
+    return total
+
+
 def _test_rows(rows: Rows, faults: list[str]) -> NDArray[np.bool_]:
     """Where only the test rows are marked, the others train. Otherwise an empty cell could hide a test row."""
     splits = rows.splits or [""] * len(rows.labels)
-    meanings = IS_TEST | ({"": False} if set(map(key, set(splits))) <= {"", "test"} else {})
+    only_test_marked = set(map(key, set(splits))) <= {"", "test"}
+    meanings = IS_TEST | {"": False} if only_test_marked else IS_TEST
 
     def fault(cell: str) -> str:
         return f"'{cell}' is not train or test" if cell else "it says neither train nor test, as other rows do"
@@ -92,11 +115,13 @@ def _looked_up(
     fault: Callable[[str], str],
     faults: list[str],
 ) -> Indices:
-    names, first, index, counts = np.unique(np.array(cells, object), True, True, True)
+    names, first, index, counts = np.unique(
+        np.array(cells, object), return_index=True, return_inverse=True, return_counts=True
+    )
     found = [find(name) for name in names]
     missing = [at for at in first.argsort() if found[at] is None]
     for at in missing[:100]:
-        others = f" (and {counts[at] - 1:,} more rows)" * int(counts[at] > 1)
+        others = f" (and {counts[at] - 1:,} more rows)" if counts[at] > 1 else ""
         faults.append(f"{rows.place(int(first[at]), column)}{others}: {fault(names[at])}")
     if len(missing) > 100:
         faults.append(f"{rows.source}: {len(missing) - 100:,} more values of '{column}' like those")
@@ -126,7 +151,10 @@ def _design_faults(rows: Rows, table: ClassTable, labels: Indices, test: NDArray
 def _suspects(rows: Rows, labels: Indices) -> list[str]:
     """Columns that number the rows or the classes. They would score well in validation, and then be of no use."""
     x, faults, classes = rows.features, [], len(np.unique(labels))
-    for i in np.flatnonzero((x[:1000] % 1 == 0).all(0)).tolist() if rows.columns and len(x) >= 2 * classes >= 8 else ():
+    if not rows.columns or classes < 4 or len(x) < 2 * classes:  # too few to tell from chance
+        return []
+    whole_numbers = (x[:1000] % 1 == 0).all(0)
+    for i in np.flatnonzero(whole_numbers).tolist():
         name, values = rows.columns[i], np.unique(x[:, i])
         counting = len(set(np.diff(values))) == 1 or (np.diff(x[:, i]) > 0).all()
         numbering = counting or re.search(r"(\b|_)(id|index|number|nr)$", key(name))

@@ -16,11 +16,12 @@ from zerodiff_core.limits import within
 
 ROLES = "id", "label", "split"
 ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
+LARGEST = float(np.finfo(np.float32).max)
 EACH_COLUMN, MOST_FAULTS = 3, 20_000  # faults that are shown, and that are looked for
 
 
 class Block(NamedTuple):
-    x: Floats
+    x: Floats  # or float64, where the file may hold more digits than float32 does
     text: dict[str, pa.Array]  # by role
 
 
@@ -39,8 +40,8 @@ class Samples:
         self.roles = {role: keys.index(role) for role in ROLES if role in keys}
         indexes = [i for i, name in enumerate(keys) if name in (*ROW_NAMES, *map(key, index))]
         self.features = [i for i, name in enumerate(keys) if name not in ROLES and i not in indexes]
-        if "id" not in self.roles and indexes and (keys[indexes[0]] or not indexes[0]):
-            self.roles["id"] = indexes[0]
+        if indexes and (indexes[0] == 0 or keys[indexes[0]]):  # a nameless column further right names nothing
+            self.roles.setdefault("id", indexes[0])
         self._faults: list[str] = []
         self._counts: Counter[str] = Counter()
 
@@ -48,10 +49,11 @@ class Samples:
         """With these columns of the header as `x`."""
         done = 0
         for block in self._blocks(columns):
-            if not np.isfinite(block.x).all():
-                for row, column in np.argwhere(~np.isfinite(block.x))[:MOST_FAULTS].tolist():
+            if not in_range(block.x):
+                bad = ~(np.abs(block.x) <= LARGEST)
+                for row, column in np.argwhere(bad)[:MOST_FAULTS].tolist():
                     self.fault(done + row + 1, self.header[columns[column]], "the value is missing, or not finite")
-                np.nan_to_num(block.x, copy=False, posinf=0, neginf=0)
+                block.x[bad] = 0
             done += len(block.x)
             if len(block.x):
                 yield block
@@ -75,7 +77,7 @@ class Samples:
     def fault(self, row: int, column: str, text: str) -> None:
         self._counts[column] += 1
         if self._counts[column] <= EACH_COLUMN:
-            self._faults.append(f"{self.path}, row {row}{f', column {column!r}' * bool(column)}: {text}")
+            self._faults.append(f"{self.path}, row {row}{_in_column(column)}: {text}")
         if self._counts.total() >= MOST_FAULTS:
             refuse([*self.faults, f"{self.path} was not read to its end"])
 
@@ -83,12 +85,20 @@ class Samples:
     def faults(self) -> list[str]:
         more = {column: count - EACH_COLUMN for column, count in self._counts.items() if count > EACH_COLUMN}
         return self._faults + [
-            f"{self.path}{f', column {column!r}' * bool(column)}: {count:,} more rows like those"
-            for column, count in more.items()
+            f"{self.path}{_in_column(column)}: {count:,} more rows like those" for column, count in more.items()
         ]
 
     def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         raise NotImplementedError
+
+
+def _in_column(name: str) -> str:
+    return f", column {name!r}" if name else ""
+
+
+def in_range(x: Floats) -> bool:
+    """Whether every value is a number that float32 has room for."""
+    return bool(x.min(initial=0) >= -LARGEST and x.max(initial=0) <= LARGEST)
 
 
 def as_matrix(numbers: pa.RecordBatch) -> Floats:
@@ -97,8 +107,7 @@ def as_matrix(numbers: pa.RecordBatch) -> Floats:
         return np.empty((len(numbers), 0), np.float32)
     if not set(numbers.schema.types) <= {pa.float32(), pa.float64()}:
         numbers = numbers.cast(pa.schema((name, pa.float64()) for name in numbers.column_names), safe=False)
-    with np.errstate(over="ignore"):
-        return numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().astype(np.float32, copy=False)
+    return np.asarray(numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
 
 def as_texts(cells: pa.Array) -> pa.Array:

@@ -38,7 +38,8 @@ def as_text(value: object) -> str:
 def number(text: str, decimal: str) -> float:
     """NaN for anything but a number with this decimal mark."""
     text = text.replace("−", "-")
-    if not NUMBER.fullmatch(text) or ("," if decimal == "." else ".") in text:
+    other_mark = "," if decimal == "." else "."
+    if not NUMBER.fullmatch(text) or other_mark in text:
         return math.nan
     return float(text.replace(",", "."))
 
@@ -56,7 +57,8 @@ class Sheet:
             with path.open("rb") as file:
                 self.encoding = json.detect_encoding(file.read(4))  # by the byte order mark
             self.delimiter = max(DELIMITERS, key=self._regularity)
-        if not (first := list(itertools.islice(self._filled(self.delimiter), LOOK))):
+        first = list(itertools.islice(self._filled(self.delimiter), LOOK))
+        if not first:
             raise InputError(f"{path} is empty")
         counts = [sum(map(bool, row)) for _, row in first]
         # A title has fewer cells than the table. The header may lack the name of the first column.
@@ -85,11 +87,13 @@ class Sheet:
         cells = list(cells)
         usual = "," if self.delimiter == ";" else "."
         marked = [cell for cell in cells if NUMBER.fullmatch(cell) and ("," in cell or "." in cell)]
-        if sure := ["," if "," in cell else "." for cell in marked if not GROUPED.fullmatch(cell)]:
+        sure = ["," if "," in cell else "." for cell in marked if not GROUPED.fullmatch(cell)]
+        if sure:
             return Counter(sure).most_common(1)[0][0]
         # Tabs say nothing of the language, and "950" beside "1.250" is how German groups thousands.
         unsure = self.delimiter in ("\t", "|") and any(cell.isdecimal() for cell in cells)
-        if odd := [cell for cell in marked if unsure or usual not in cell]:
+        odd = [cell for cell in marked if unsure or usual not in cell]
+        if odd:
             raise InputError(f"{self.path}: the mark in {odd[0]} could part thousands or decimals: save no thousands")
         return usual
 
@@ -131,11 +135,10 @@ def _workbook(path: Path) -> list[list[object]]:
     try:
         book = calamine.CalamineWorkbook.from_path(path)
         shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = {
-            name: sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
-        }
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in shown}
     except calamine.CalamineError as error:
         raise InputError(f"{path} is not a readable workbook ({error})") from None
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
     if len(sheets) > 1:
         raise InputError(f"{path} has the sheets {', '.join(sheets)}: keep one, or save it as CSV")
     for sheet in sheets.values():

@@ -41,8 +41,8 @@ class ArraySamples(Samples):
             # A new mapping for each block lets go of the pages of the last.
             matrix = np.atleast_2d(self.arrays["feature"] if self.arrays else load_array(self.path))
             text = {role: texts(self.arrays[role].ravel()[rows]) for role in self.roles}
-            with np.errstate(over="ignore"):
-                yield Block(np.array(matrix[rows, : len(columns)], np.float32), text)
+            dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+            yield Block(np.array(matrix[rows, : len(columns)], dtype), text)
 
 
 def load_array(path: Path) -> Any:

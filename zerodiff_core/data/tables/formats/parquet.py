@@ -30,7 +30,8 @@ class ParquetSamples(Samples):
             self.widths: dict[int, int] = {}  # of the file's columns of vectors
             header, self.types = [], []
             for at, (name, array) in enumerate(zip(first.column_names, first.columns, strict=True)):
-                if hasattr(array.type, "value_field") and array[0].is_valid and (width := len(array[0])):
+                width = len(array[0]) if hasattr(array.type, "value_field") and array[0].is_valid else 0
+                if width:
                     self.widths[at] = width
                     header += [f"{name}_{i}" for i in range(width)]
                     self.types += [array.type.value_type] * width
@@ -72,7 +73,8 @@ class ParquetSamples(Samples):
 
 def _counted_ids(index: list[Any], rows: int) -> range:
     """pandas stores evenly spaced ids as a rule, and not as a column. Its default index names nothing."""
-    for rule in (each for each in index if isinstance(each, dict)):
+    rules = [each for each in index if isinstance(each, dict)]
+    for rule in rules:
         ids = range(rule["start"], rule["stop"], rule["step"])
         if len(ids) == rows and (rule["name"] or ids != range(rows)):
             return ids

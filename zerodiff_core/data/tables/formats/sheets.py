@@ -12,11 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from zerodiff_core.data.tables.samples import Block, Samples, as_matrix, as_texts
+from zerodiff_core.data.tables.samples import LARGEST, Block, Samples, as_matrix, as_texts, in_range
 from zerodiff_core.data.tables.sheet import Sheet, number
 from zerodiff_core.runtime.threads import in_order
-
-LARGEST = float(np.finfo(np.float32).max)
 
 
 class SheetSamples(Samples):
@@ -44,14 +42,14 @@ class SheetSamples(Samples):
                 return
         rows = itertools.islice(self.sheet.rows(), done, None)
         while some := list(itertools.islice(rows, self.block_values // len(self.header) // 8 + 1)):
-            x = np.array([self._numbers(*row, columns, decimal) for row in some], np.float32)
+            x = np.array([self._numbers(*row, columns, decimal) for row in some], np.float64)
             text = {role: [cells[i] if i < len(cells) else "" for _, cells in some] for role, i in self.roles.items()}
             yield Block(x, {role: pa.array(cells, pa.string()) for role, cells in text.items()})
 
     def _quickly(self, columns: Sequence[int], decimal: str) -> Iterator[Block]:
         """Arrow's own stream of batches would parse on one core."""
         names = [str(i) for i in range(len(self.header))]
-        types = dict.fromkeys(names, pa.string()) | {names[i]: pa.float32() for i in columns}
+        types = dict.fromkeys(names, pa.string()) | {names[i]: pa.float64() for i in columns}
         parsing = pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter)
         converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal)
         others, nameless = set(range(len(names))) - set(columns), self._nameless
@@ -72,7 +70,7 @@ class SheetSamples(Samples):
             strays = any(pc.any(pc.not_equal(batch[i], "")).as_py() for i in nameless)
             quoted = any(pc.any(pc.starts_with(text, '"')).as_py() for text in block.text.values())
             broken = any(pc.any(pc.match_substring_regex(batch[i], "[\r\n]")).as_py() for i in others)
-            if strays or quoted or broken or not np.isfinite(block.x).all():
+            if strays or quoted or broken or not in_range(block.x):
                 raise pa.ArrowInvalid
             return block
 
