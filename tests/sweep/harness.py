@@ -15,6 +15,7 @@ from unittest import mock
 
 import optuna
 import psutil
+import pytest
 import yaml
 from mlflow import MlflowClient
 
@@ -194,4 +195,5 @@ class Sweep:
         assert {run.info.status for run in runs.values()} == {"FINISHED"}
         for row in searched:
             assert runs[row["run_id"]].data.params["dfg.lr"] == str(json.loads(row["settings"])["dfg.lr"])
-            assert runs[row["run_id"]].data.metrics["val_h"] == float(row["val_h"])
+            name = "val_h" if row["state"] == "complete" else "uncounted/val_h"
+            assert runs[row["run_id"]].data.metrics[name] == pytest.approx(float(row["val_h"]))

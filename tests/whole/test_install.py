@@ -1,6 +1,7 @@
 """Installed outside the checkout, in a folder with spaces and accents in its name."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,7 @@ def files(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.glob("zerodiff_*/**/*") if p.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (shutil.which("git") and (ROOT / ".git").exists()), reason="needs a git checkout")
 def test_a_wheel_and_a_git_url_give_the_same_program_and_it_works(tmp_path):
     folder, source = tmp_path / "mes données é", tmp_path / "source"
@@ -54,16 +56,19 @@ def test_a_wheel_and_a_git_url_give_the_same_program_and_it_works(tmp_path):
         subprocess.run([*zerodiff, *words.split()], check=True, **options)
     assert (folder / "answers.csv").read_text().count("class 29") >= toys.TEST_ROWS - 1
     assert (folder / "runs/limited_data/figures/tsne-toy.pdf").exists()
-    server = subprocess.Popen([*zerodiff, "ui", "runs/limited_data", "--port", str(port := free_port())], **options)
+    port = free_port()
+    command = [*zerodiff, "ui", "runs/limited_data", "--port", str(port)]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, **options)
 
     def experiment():
         assert server.poll() is None
         with suppress(OSError):
             return urllib.request.urlopen(
-                f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id=1"
+                f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get?experiment_id=1&{token}"
             ).read()
 
     try:
+        token = re.search(r"token=\w+", server.stdout.readline())[0]
         assert b"closed" in wait_for(experiment)
     finally:
         end(server)

@@ -73,7 +73,7 @@ def follow(record: "Record") -> bool:
     job = Job.of(record)
     print("Ctrl-C leaves the sweep running. `zerodiff logs` comes back here, and `zerodiff stop` ends it.", flush=True)
     succeeded = job.follow()
-    record.refresh()
+    record.refresh(adopt=True)
     if record.exists:
         rebuild(record)
         print(f"On this machine: {record.folder}\nMLflow: {how_to_open(record.folder)}")
@@ -84,13 +84,16 @@ def _fetched(args: Namespace) -> "Record":
     from zerodiff_sweep.store.record import Record
 
     record = Record(args.folder)
-    if not record.exists:
+    new = not record.exists
+    if new:
         record = Record(args.folder, args.artifacts or os.environ.get(ARTIFACTS))
     try:
-        record.refresh()
+        record.refresh(adopt=True)
     except InputError as error:
         if not record.exists:
             raise
         print(f"{error}.\nThis is the folder as it was last fetched.", file=sys.stderr)
         record.offline = True
+    if new and record.exists and record.s3:
+        print(f"Fetched {record.s3.bucket}. A sweep into {record.folder} now goes on with it.", file=sys.stderr)
     return record

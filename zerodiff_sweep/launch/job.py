@@ -14,10 +14,12 @@ from typing import Any
 import yaml
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.runtime.files import write_json
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.shipped import copy_program
 from zerodiff_sweep.store.datasets import share_data
-from zerodiff_sweep.store.record import Record
+from zerodiff_sweep.store.manifest import new_id
+from zerodiff_sweep.store.record import REMOTE, Record
 from zerodiff_sweep.study.spec import Spec
 
 HOME = "~/.zerodiff"  # on a node: see infra/node.sh
@@ -42,10 +44,12 @@ class Job:
             raise InputError(f"{record.folder} holds no sweep that was started with --cluster")
         return cls(**record.remote["job"])
 
-    def start(self, program: Path, arguments: list[str]) -> None:
+    def start(self, program: Path, out: str, arguments: list[str]) -> None:
+        """`program` holds the remote.json that makes `out`, on the head, a folder of the same sweep."""
         folder = f"{HOME}/jobs/{self.name}"
         self.launcher(lambda sdk: sdk.rsync(self.cluster, source=f"{program}/", target=folder, down=False))
-        script = f"cd {folder} && exec {HOME}/venv/bin/python -u -m zerodiff_sweep {shlex.join(arguments)}"
+        command = f"{HOME}/venv/bin/python -u -m zerodiff_sweep {shlex.join(arguments)} --out {out}"
+        script = f"cd {folder} && mkdir -p {out} && cp {REMOTE} {out} && exec {command}"
         self._ray(f"submit --no-wait --submission-id {self.name} -- bash -c {shlex.quote(script)} >/dev/null")
 
     def follow(self) -> bool:
@@ -98,25 +102,29 @@ def submit(cluster: Path, spec: Spec, record: Record, dry_run: bool) -> Job:
     record.check_folder()
     for row in spec.rows:
         for setting in ("extractor.backbone", "extractor.sc_backbone"):
-            if (name := row.variant.fixed.get(setting)) and Path(name).is_dir() and not Path(name).is_absolute():
+            name = row.variant.fixed.get(setting)
+            if name and Path(name).is_dir() and not Path(name).is_absolute():
                 raise InputError(f"{name} is not sent to the cluster: give a hub name, or a full path on every node")
+    if "job" in record.remote:
+        record.refresh(adopt=True)  # a folder of format 2 has no id until it has been fetched
+    in_s3 = record.s3.check_identity()
     if not dry_run:
         # A job takes the lease only when it has a worker, which can be minutes after its start.
         if "job" in record.remote and replace(Job.of(record), cluster=str(cluster)).state() in UNDER_WAY:
             raise InputError(f"the sweep in {record.folder} is still running: see `zerodiff logs` and `zerodiff stop`")
-        if not record.s3.check_identity() and record.exists:
+        if record.exists and not in_s3:
             with record.driving():  # a sweep that began here moves to S3
                 pass
         record.s3.lease.wait()
     job = Job(str(cluster.resolve()), f"zerodiff-{uuid.uuid4().hex[:8]}")
-    # The head's folder is new to each place in S3, and has the name that the sweep has there.
-    out = f"{HOME}/runs/{digest(str(record.bucket))}/{record.remote['name']}"
+    remote = {"artifacts": str(record.bucket), "name": record.remote["name"], "id": record.id or new_id()}
+    arguments = ["sweep", "study.yaml", "--dry-run"] if dry_run else ["sweep", "study.yaml"]
     with tempfile.TemporaryDirectory() as folder:
         copy_program(Path(folder))
         shared = [share_data(reference, record.bucket / "data") for reference in spec.data]
         replace(spec, data=shared).save(Path(folder, "study.yaml"))
-        flags = ["--artifacts", str(record.bucket), "--out", out, *["--dry-run"] * dry_run]
-        job.start(Path(folder), ["sweep", "study.yaml", *flags])
+        write_json(Path(folder, REMOTE), remote | {"endpoint": None})  # the head has its own way to S3
+        job.start(Path(folder), f"{HOME}/runs/{digest(str(record.bucket))}/{digest(remote)}", arguments)
     if not dry_run:
-        record.remember(job=vars(job))
+        record.remember(job=vars(job), id=remote["id"])
     return job

@@ -1,6 +1,5 @@
 """A sweep's tables, figures and page, from its record alone."""
 
-import dataclasses
 import json
 import threading
 import time
@@ -10,14 +9,15 @@ from typing import Any
 
 from zerodiff_core.runtime.files import write_json, write_whole
 from zerodiff_core.runtime.keys import digest
-from zerodiff_sweep.report.results import comparisons, results_table
+from zerodiff_sweep.report.journal import update_journal
+from zerodiff_sweep.report.results import results_table
 from zerodiff_sweep.report.tables import Table, as_csv
+from zerodiff_sweep.report.verdicts import comparisons
 from zerodiff_sweep.shipped import code_version
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.store.run import Run
-from zerodiff_sweep.study.search import write_journal
 from zerodiff_sweep.tracking.run_index import RunIndex
 from zerodiff_sweep.tracking.tracker import catch_up, publish
 from zerodiff_sweep.tracking.ui import PORT, runs_link
@@ -28,13 +28,14 @@ RESULTS = [*CELL, "seed", "t1", "u", "s", "h", "ausuc", "oracle_h", "val_h", "ru
 RESULTS += ["oracle_h_calibrated", "trial", "checkpoint", "penalty", *ORIGIN, "features_hash", "splits_hash", "model"]
 RESULTS += ["h_no_penalty"]
 TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
-COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear"]
+COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear", "unequal"]
 STAMP = ".report.json"  # what the files were made from, and their names
 REFRESH_SECONDS, REFRESH_SHARE = 30, 0.03  # the least pause, and the most of the driver's time
 
 
 def rebuild(record: Record, port: int = PORT) -> Table:
     manifest = record.manifest()
+    record.note_location()
     cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
     in_step = catch_up(record, manifest, cells)
     return write_report(record, manifest, cells, record.driven, in_step, port)
@@ -72,19 +73,22 @@ def write_report(
     ids = {name: mlflow_id for name, (mlflow_id, _) in RunIndex(folder).runs().items() if name != "report"}
     runs = sorted((run.id, run.version) for progress in cells for run in progress.runs.values())
     link = runs_link(folder, port)
-    stamp = digest(code_version(), dataclasses.asdict(manifest), runs, ids, link, running)
-    if not (files := _current_files(record, stamp)):
+    stamp = digest(
+        code_version(), manifest.as_stored(), runs, ids, link, running, str(folder), str(record.s3 and record.s3.bucket)
+    )
+    files = _current_files(record, stamp)
+    if not files:
         from zerodiff_sweep.report.page import write_page  # slow to import
 
         files = _write_rows(record, "", manifest, current, ids)
         if superseded := [progress for progress in cells if not progress.cell.current]:
             _write_rows(record, "superseded/", manifest, superseded, ids)
         write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(manifest, current)))
-        write_journal(folder / "optuna.log", current)
+        update_journal(folder / "optuna.log", cells)
         files += ["comparisons.csv", "optuna.log", *write_page(record, manifest, current, table, ids, link, running)]
         write_json(folder / STAMP, {"stamp": stamp, "files": files})
     if to_mlflow:
-        publish(record, manifest, current, stamp, table.markdown(), files)
+        publish(record, manifest, cells, stamp, table.markdown(), files)
     return table
 
 

@@ -15,9 +15,10 @@ from zerodiff_sweep.report.figures.cell import cell_figure
 from zerodiff_sweep.report.figures.probe_figures import probe_pictures
 from zerodiff_sweep.report.figures.study import study_pictures
 from zerodiff_sweep.report.probe_tables import probe_tables, probed
-from zerodiff_sweep.report.results import SHOWN, findings
+from zerodiff_sweep.report.results import SHOWN
 from zerodiff_sweep.report.status import fault_lines, reuse_lines
 from zerodiff_sweep.report.tables import Table
+from zerodiff_sweep.report.verdicts import findings
 from zerodiff_sweep.shipped import TEMPLATES, code_version
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
@@ -48,8 +49,10 @@ def write_page(
 
     def shown(picture: Picture) -> dict[str, str]:
         name = "figures/" + re.sub(r"[^\w.]+", "-", picture.name)[:100]
-        name += f"-{len(files)}" * (f"{name}.svg" in files)
-        write(f"{name}.svg", svg := saved(picture.figure, "svg"))
+        if f"{name}.svg" in files:
+            name += f"-{len(files)}"
+        svg = saved(picture.figure, "svg")
+        write(f"{name}.svg", svg)
         if not running:
             write(f"{name}.pdf", saved(picture.figure, "pdf"))
         return {"name": name, "caption": picture.caption, "source": _embedded(svg)}
@@ -99,7 +102,8 @@ def _section(record: Record, manifest: Manifest, progress: CellProgress, running
         return section
     first = record.load(progress.results[0].id)
     key = digest(code_version(), sorted((run.id, run.version) for run in runs))[:8]
-    if not (path := record.folder / "figures" / "cells" / f"{cell.id}.{key}.svg").exists():
+    path = record.folder / "figures" / "cells" / f"{cell.id}.{key}.svg"
+    if not path.exists():
         for stale in path.parent.glob(f"{cell.id}.*.svg"):
             stale.unlink(missing_ok=True)
         write_whole(path, saved(cell_figure(progress, first), "svg"))

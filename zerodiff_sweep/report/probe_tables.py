@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from zerodiff_sweep.report.results import interval
+from zerodiff_sweep.report.intervals import interval
 from zerodiff_sweep.report.tables import Table
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.record import Record

@@ -20,13 +20,18 @@ def status(record: Record) -> Table:
         running = sum(run.state == "running" for run in progress.runs.values()) if driven else 0
         counts = [*(states[state] for state in (*OUTCOMES, "failed")), running]
         best = f"{progress.winner.val_h:.1f}" if progress.winner else ""
-        done = f"{progress.searched}/{cell.trials}", f"{len(progress.results)}/{cell.seeds}"
-        rows.append([*cell.columns, done[0], *map(str, counts), best, done[1]])
+        trials, seeds = progress.counts
+        rows.append([*cell.columns, trials, *map(str, counts), best, seeds])
     header = ["Data", "Kept", "Method", "Trials", *OUTCOMES, "failed", "running", "Best val H", "Seeds"]
     left = sum(progress.trials_left + len(progress.seeds_left) for progress in cells)
     seconds = seconds_left(cells, manifest.workers)
     rest = f"{left} runs left" + (f", about {duration(seconds)}" if seconds else "")
-    state = f"Running: {rest}." if driven else f"Stopped: {rest}. The same command resumes." if left else "Finished."
+    if driven:
+        state = f"Running: {rest}."
+    elif left:
+        state = f"Stopped: {rest}. The same command resumes."
+    else:
+        state = "Finished."
     return Table(manifest.title, header, rows, [state, *reuse_lines(cells), *fault_lines(cells)])
 
 
@@ -35,7 +40,8 @@ def reuse_lines(cells: Sequence[CellProgress]) -> list[str]:
     total = Counter[str]()
     for cost in (cost for run in runs for cost in run.costs.values()):
         total.update(cost)
-    if not (wanted := total["computed"] + total["reused"]):
+    wanted = total["computed"] + total["reused"]
+    if not wanted:
         return []
     return [
         f"Runs took {duration(sum(run.seconds for run in runs))}, and at most "

@@ -35,7 +35,8 @@ class Bucket:
 
     @classmethod
     def at(cls, uri: str) -> "Bucket":
-        if not (match := re.fullmatch(r"s3://([\w.-]+)(?:/+(.*?))?/*", uri.strip(), re.IGNORECASE)):
+        match = re.fullmatch(r"s3://([\w.-]+)(?:/+(.*?))?/*", uri.strip(), re.IGNORECASE)
+        if not match:
             raise InputError(f"'{uri}' is not an S3 address such as s3://bucket/folder")
         return cls(match[1], f"{match[2]}/" if match[2] else "")
 
@@ -65,7 +66,8 @@ class Bucket:
         )
 
     def get(self, key: str) -> Stored | None:
-        if not (answer := self._call("get_object", ("NoSuchKey",), Key=self.prefix + key)):
+        answer = self._call("get_object", ("NoSuchKey",), Key=self.prefix + key)
+        if not answer:
             return None
         age = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]) - answer["LastModified"]
         return Stored(answer["Body"], answer["ETag"], age.total_seconds())
@@ -116,7 +118,7 @@ def _client() -> Any:
     import boto3
     from botocore.config import Config
 
-    # By default a call to a server that is down blocks for minutes. The uploads does the long retrying.
+    # By default a call to a server that is down blocks for minutes. The upload queue does the long retrying.
     config = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 2})
     # We send an MD5. Over HTTPS the default checksum would go as a trailer, which some servers refuse.
     config = config.merge(Config(request_checksum_calculation="when_required"))

@@ -17,7 +17,8 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return (stored := self.bucket.get(KEY)) is not None and stored.age < SECONDS
+        stored = self.bucket.get(KEY)
+        return stored is not None and stored.age < SECONDS
 
     def wait(self) -> Stored | None:
         """Until a dead driver's lease has run out. A living one renews it meanwhile."""

@@ -2,8 +2,9 @@
 
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -15,7 +16,14 @@ from zerodiff_core.runtime.files import check_format
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.store.run import Cell
 
-FORMAT = 2  # format 1 lacks only fields that have defaults
+FORMAT = 3  # formats 1 and 2 lack only fields that have defaults
+PROTOCOL = "folds", "outer_split"  # the same for all cells of a sweep
+BACKBONE = "the backbone "  # starts the names in `Cell.code` that are not modules
+MOST_NAMED = 6  # in a list within a message
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:8]
 
 
 @dataclass
@@ -25,19 +33,31 @@ class Manifest:
     data: dict[str, dict[str, Any]]  # each data set's hashes, fold classes and whether it came fine-tuned
     cells: list[Cell]
     workers: int
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    id: str = field(default_factory=new_id)
     format: int = FORMAT
     against: str = ""
     environments: list[str] = field(default_factory=list)  # the code and hardware of each driver that ran something
 
+    def as_stored(self) -> dict[str, Any]:
+        """Many cells run the same code, so each table of hashes is stored once, and cells refer to it."""
+        stored = asdict(self) | {"format": FORMAT, "code": {}}
+        for cell in stored["cells"]:
+            key = digest(cell["code"])[:12]
+            stored["code"][key], cell["code"] = cell["code"], key
+        return stored
+
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Manifest":
         check_format("this sweep", stored["format"], FORMAT)
+        if stored["format"] >= 3:
+            code = stored.pop("code")
+            for cell in stored["cells"]:
+                cell["code"] = code[cell["code"]]
         TypeAdapter(cls).validate_python(stored)  # its result would have 1.0 for 1, and so other hashes
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
         manifest = replace(cls(**stored), cells=cells)
         _check_size(cells)
-        if not manifest.id.isalnum() or not {"version", "folds", "outer_split"} <= manifest.protocol.keys():
+        if not manifest.id.isalnum() or not manifest.protocol.keys() >= set(PROTOCOL):
             raise ValueError("its id or its protocol is not a sweep's")
         if not all({"hashes", "fine_tuned"} <= manifest.data[cell.dataset].keys() for cell in cells):
             raise ValueError("a cell's data is not described")
@@ -47,21 +67,9 @@ class Manifest:
 
     def extended(self, asked: "Manifest") -> "Manifest":
         """This sweep with the `asked` cells added. Other data or another protocol is refused."""
-        faults = [f"the protocol changed: {change}" for change in _changes(self.protocol, asked.protocol)]
-        for name in sorted(self.data.keys() & asked.data.keys()):
-            before, after = self.data[name]["hashes"], asked.data[name]["hashes"]
-            faults += [f"the data set {name} changed: the hash of its {change}" for change in _changes(before, after)]
-        if faults:
-            raise InputError(*faults, "Nothing was touched. Undo the change, or start a new sweep with another --out")
-        revisions = {cell.line: cell.revision for cell in asked.cells}
-        cells = {
-            cell.id: replace(cell, current=cell.revision == revisions[cell.line]) if cell.line in revisions else cell
-            for cell in self.cells
-        }
-        renamed = {(cell.family, cell.revision): cell.method for cell in asked.cells if cell.varied}
-        for name, cell in cells.items():
-            if cell.varied and renamed.get((cell.family, cell.revision), cell.method) != cell.method:
-                cells[name] = replace(cell, current=False)  # only a label changed
+        self._check_same_problem(asked)
+        replaced = {old.id for old, _ in self._replaced(asked)}
+        cells = {cell.id: replace(cell, current=False) if cell.id in replaced else cell for cell in self.cells}
         cells |= {cell.id: cell for cell in asked.cells}
         _check_size(cells.values())
         methods = list(dict.fromkeys(cell.method for cell in cells.values()))
@@ -69,28 +77,78 @@ class Manifest:
         return replace(asked, id=self.id, data=self.data | asked.data, cells=ordered, environments=self.environments)
 
     def revisions(self, asked: "Manifest") -> list[str]:
-        """A line for each method that `asked` changes."""
-        lines = {}
-        for new in asked.cells:
-            for old in self.cells:
-                if old.current and old.line == new.line and old.revision != new.revision:
-                    changes = _changes(_described(old), _described(new)) or ["a stage's version or a preset differs"]
-                    lines[new.method] = f"{new.method} changed ({'; '.join(changes)})"
-        return [f"{line}. It starts a new revision, and its old rows move to superseded/" for line in lines.values()]
+        """Which cells `asked` will run again, and why. Those of a method that share a reason share a line."""
+        known = {cell.id for cell in self.cells}
+        places = defaultdict(list)
+        for old, new in self._replaced(asked):
+            outcome = "returns to an earlier revision" if new.id in known else "runs again"
+            places[new.method, _reasons(old, new), outcome].append(f"{new.dataset} {new.percent}")
+        return [
+            f"{method} changed ({reasons}). It {outcome} on {_listed(where)}, and the rows so far move to superseded/"
+            for (method, reasons, outcome), where in places.items()
+        ]
+
+    def _replaced(self, asked: "Manifest") -> list[tuple[Cell, Cell]]:
+        """Each current cell whose place in the table an asked cell takes, with that cell."""
+        by_name = {(new.dataset, new.ratio, new.method): new for new in asked.cells}
+        # The name of a varied row holds its settings' labels, which can change while the row stays the same.
+        by_content = {(new.dataset, new.ratio, new.family, new.revision): new for new in asked.cells if new.varied}
+        pairs = []
+        for old in self.cells:
+            new = by_name.get((old.dataset, old.ratio, old.method))
+            if not new and old.varied:
+                new = by_content.get((old.dataset, old.ratio, old.family, old.revision))
+            if old.current and new and new.id != old.id:
+                pairs.append((old, new))
+        return pairs
+
+    def _check_same_problem(self, asked: "Manifest") -> None:
+        before, after = ({name: each.protocol.get(name) for name in PROTOCOL} for each in (self, asked))
+        faults = [f"the protocol changed: {change}" for change in _changes(before, after)]
+        for name in sorted(self.data.keys() & asked.data.keys()):
+            before, after = self.data[name]["hashes"], asked.data[name]["hashes"]
+            faults += [f"the data set {name} changed: the hash of its {change}" for change in _changes(before, after)]
+        if faults:
+            raise InputError(*faults, "Nothing was touched. Undo the change, or start a new sweep with another --out")
 
 
 def _check_size(cells: Iterable[Cell]) -> None:
     within("this sweep", "runs", sum(cell.trials + cell.seeds for cell in cells if cell.current))
 
 
+def _reasons(old: Cell, new: Cell) -> str:
+    reasons = _changes(_described(old), _described(new))
+    if new.code and not old.code:
+        return _listed(["it was made by an earlier zerodiff, which did not record its code", *reasons], "; ")
+    differing = _differing(old.code, new.code)
+    if modules := [name for name in differing if not name.startswith(BACKBONE)]:
+        reasons.append(f"the code of {_listed(modules)}")
+    # Another backbone's name is a setting, which is among the reasons already.
+    in_both = (name for name in differing if name in old.code and name in new.code)
+    reasons += [f"the weights of {name}" for name in in_both if name.startswith(BACKBONE)]
+    return _listed(reasons, "; ") or "its preset"
+
+
 def _described(cell: Cell) -> dict[str, Any]:
     recipe = cell.recipe
-    hardware = {"device": cell.device, "precision": cell.precision}
-    return (
-        hardware | {"the hash of its file": digest(recipe.source)[:8]} | recipe.settings | recipe.space | recipe.cheap
-    )
+    described = {
+        "its name": cell.method,
+        "device": cell.device,
+        "precision": cell.precision,
+        "the hash of its file": digest(recipe.source)[:8],
+    }
+    return described | recipe.settings | recipe.space | recipe.cheap
+
+
+def _differing(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [key for key in before | after if before.get(key) != after.get(key)]
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    differing = [key for key in before | after if before.get(key) != after.get(key)]
-    return [f"{key} was {before.get(key)}, and is now {after.get(key)}" for key in differing]
+    return [f"{key} was {before.get(key)}, and is now {after.get(key)}" for key in _differing(before, after)]
+
+
+def _listed(items: list[str], separator: str = ", ") -> str:
+    if len(items) > MOST_NAMED:
+        items = [*items[:MOST_NAMED], f"and {len(items) - MOST_NAMED} more"]
+    return separator.join(items)

@@ -86,6 +86,17 @@ class CellProgress:
         return bool(self.results) and all(run.finished and run.seed is None for run in self.faults)
 
     @property
+    def finished_trials(self) -> int:
+        """All that the winner was chosen from, which is more than the budget if that was lowered since."""
+        return sum(run.finished for run in self.trials)
+
+    @property
+    def counts(self) -> tuple[str, str]:
+        """Trials and seeds, each as done/planned. What ran under a larger budget still counts."""
+        trials, seeds = self.finished_trials, len(self.results)
+        return f"{trials}/{trials + self.trials_left}", f"{seeds}/{max(seeds, self.cell.seeds)}"
+
+    @property
     def trials_left(self) -> int:
         return self.cell.trials - self.searched
 

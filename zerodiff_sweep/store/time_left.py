@@ -15,8 +15,12 @@ def run_seconds(cells: Sequence[CellProgress]) -> list[tuple[float, float]]:
     """
     trials = [cell.trial_seconds.value for cell in cells]
     seeds = [cell.seed_seconds.value or FULL_FIT * cell.fold_seconds.value for cell in cells]
-    filled = ([x or sum(xs) / max(1, len(xs) - xs.count(0)) for x in xs] for xs in (trials, seeds))
-    return list(zip(*filled, strict=True))
+    return list(zip(_filled(trials), _filled(seeds), strict=True))
+
+
+def _filled(times: list[float]) -> list[float]:
+    mean = sum(times) / max(1, len(times) - times.count(0))
+    return [seconds or mean for seconds in times]
 
 
 def tuning_left(cells: Sequence[CellProgress]) -> float:
@@ -26,7 +30,8 @@ def tuning_left(cells: Sequence[CellProgress]) -> float:
         groups[each.cell.tuning].append(each)
     seconds = 0.0
     for tuning, group in groups.items():
-        if tuning and (folds := max(len(each.rungs) for each in group)):
+        folds = max(len(each.rungs) for each in group)
+        if tuning and folds:
             spent = sum((Counter(each.tuning_seconds) for each in group), Counter())
             guess = FULL_FIT * spent.pop(None, 0) / folds
             seconds += min(len(each.seeds_left) for each in group) * (spent.total() / len(spent) if spent else guess)

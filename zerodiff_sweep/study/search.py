@@ -1,19 +1,15 @@
 """Optuna's part. A cell's study is rebuilt from its runs whenever it is asked, so the two cannot disagree."""
 
 import heapq
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.keys import derive_seed
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.run import Run
@@ -22,7 +18,12 @@ STARTS = 4  # trials before TPE takes over: the preset's defaults, then three ra
 HISTORY = 50  # TPE sees this many best trials and this many latest, which bounds its cost
 FEWEST_JUDGED, MOST_JUDGED = 6, 1000  # trials that the importance of settings is judged on
 # TPE ranks a pruned trial with no values below all others, which is where a diverged one belongs.
-STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "diverged": TrialState.PRUNED}
+STATES = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "diverged": TrialState.PRUNED,
+    "running": TrialState.RUNNING,
+}
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -41,15 +42,9 @@ def suggest(progress: CellProgress, number: int, sampler: str) -> dict[str, Any]
     return study.ask(space).params
 
 
-def write_journal(path: Path, cells: Sequence[CellProgress]) -> None:
-    """Each cell's study, as a file for Optuna's `JournalFileBackend`."""
-    log = _Log()
-    storage = JournalStorage(log)
-    for progress in cells:
-        study = optuna.create_study(storage=storage, study_name=str(progress.cell), direction="maximize")
-        space = _distributions(progress.cell.recipe.space)
-        study.add_trials(_trial(run, space) for run in progress.trials if run.finished or run.state == "failed")
-    write_whole(path, "".join(json.dumps(entry) + "\n" for entry in log.entries))
+def finished_trials(progress: CellProgress) -> list[FrozenTrial]:
+    space = _distributions(progress.cell.recipe.space)
+    return [_trial(run, space) for run in progress.trials if run.finished]
 
 
 def importances(progress: CellProgress) -> dict[str, float]:
@@ -86,7 +81,7 @@ def _distributions(space: dict[str, Any]) -> dict[str, BaseDistribution]:
 
 def _trial(run: Run, space: dict[str, BaseDistribution]) -> FrozenTrial:
     trial = optuna.trial.create_trial(
-        state=STATES.get(run.state, TrialState.RUNNING if run.state == "running" else TrialState.FAIL),
+        state=STATES[run.state],
         value=run.val_h if run.state == "complete" else None,
         params=run.params,
         distributions=space,
@@ -96,16 +91,3 @@ def _trial(run: Run, space: dict[str, BaseDistribution]) -> FrozenTrial:
     if run.ended:
         trial.datetime_start, trial.datetime_complete = map(datetime.fromtimestamp, (run.started, run.ended))
     return trial
-
-
-class _Log(BaseJournalBackend):
-    """In memory, since Optuna's file backend syncs every line and can leave one half written."""
-
-    def __init__(self) -> None:
-        self.entries: list[dict[str, Any]] = []
-
-    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
-        return self.entries[log_number_from:]
-
-    def append_logs(self, logs: list[dict[str, Any]]) -> None:
-        self.entries += logs

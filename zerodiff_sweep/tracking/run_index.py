@@ -34,10 +34,18 @@ class RunIndex:
     def runs(self) -> dict[str, tuple[str, str]]:
         return {run: (mlflow_id, state) for run, mlflow_id, state in self._query("SELECT * FROM runs")}
 
+    def standings(self) -> dict[str, str]:
+        """A hash of the standing that MLflow was last given, by MLflow's id of the run."""
+        return dict(self._query("SELECT * FROM standings"))
+
+    def note_standing(self, mlflow_id: str, standing: str) -> None:
+        self._query("REPLACE INTO standings VALUES (?, ?)", mlflow_id, standing)
+
     def follow(self, experiment: tuple[str, str]) -> None:
         """Forget all runs if they went to another experiment."""
         if experiment != self.experiment():
             self._query("DELETE FROM runs")
+            self._query("DELETE FROM standings")
             self._query("REPLACE INTO experiment VALUES (0, ?, ?)", *experiment)
 
     def note(self, run: str, mlflow_id: str, state: str) -> None:
@@ -56,4 +64,5 @@ class RunIndex:
         with closing(sqlite3.connect(self.path, timeout=30)) as db, db:
             db.execute("CREATE TABLE IF NOT EXISTS experiment (one PRIMARY KEY, id TEXT, created TEXT)")
             db.execute("CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, mlflow_id TEXT, state TEXT)")
+            db.execute("CREATE TABLE IF NOT EXISTS standings (mlflow_id TEXT PRIMARY KEY, standing TEXT)")
             return db.execute(statement, values).fetchall()

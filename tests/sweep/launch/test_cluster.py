@@ -27,7 +27,10 @@ PROGRAMS = "ip", "ssh", "/usr/sbin/sshd", "rsync", "socat", "weed"
 MISSING = [name for name in PROGRAMS if not shutil.which(name)]
 MISSING += [] if shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb")) else ["postgresql"]
 MISSING += [] if os.geteuid() == 0 and can_unshare("-n") else ["root"]
-pytestmark = pytest.mark.skipif(bool(MISSING), reason=f"the two-host test needs {', '.join(MISSING)}")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(MISSING), reason=f"the two-host test needs {', '.join(MISSING)}"),
+]
 OUTAGE_SECONDS = 60
 
 
@@ -95,6 +98,7 @@ def check_the_services_are_closed(lab, sweep):
     assert {address for address in listening if address[0] != "127.0.0.1"} == {(SERVICES, 8333), (SERVICES, 5050)}
     assert status_of(f"http://{SERVICES}:8333/zerodiff/.ready") == 403
     assert status_of(f"http://{SERVICES}:5050/api/2.0/mlflow/experiments/get?experiment_id=0") == 401
+    assert status_of(f"http://{SERVICES}:5050/ajax-api/3.0/mlflow/assistant/config") == 401
     assert "SignatureDoesNotMatch" in sweep.run(status=2, wrapper=["env", "AWS_SECRET_ACCESS_KEY=wrong"])
 
 

@@ -25,7 +25,7 @@ from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.store.run import Run
 from zerodiff_sweep.store.shared_cache import SharedCache, trim_bucket
 
-pytestmark = pytest.mark.usefixtures("aws")
+pytestmark = [pytest.mark.usefixtures("aws"), pytest.mark.slow]
 ODD = "s3://lab/lr=0.1 & é+%20"
 
 
@@ -46,7 +46,7 @@ def down(monkeypatch):
 
 
 def test_a_sweep_is_rebuilt_from_s3_alone(make_sweep, monkeypatch, capsys):
-    """S7, S10. The endpoint is in AWS_ENDPOINT_URL and nowhere else."""
+    """The endpoint is in AWS_ENDPOINT_URL and nowhere else."""
     sweep = make_sweep(trials=2)
     sweep.spec["data"] = [share_data(sweep.spec["data"][0], Bucket.at(ODD))]
     shutil.rmtree(sweep.folder / "toy")
@@ -122,7 +122,7 @@ def node_cache(folder):
 
 
 def test_another_node_goes_on_from_the_last_saved_state(tmp_path, monkeypatch):
-    """S10. The DRG has 40 steps, the state is saved every 25, and the first node is lost in step 31."""
+    """The DRG has 40 steps, the state is saved every 25, and the first node is lost in step 31."""
     whole = toys.trial(toys.dataset(), toys.recipe(), toys.runtime(tmp_path / "alone"), folds=1)[1]
     steps, step = [], GeneratorTrainer.step
 
@@ -169,7 +169,7 @@ def test_results_wait_on_disk_and_outrank_what_s3_last_heard(tmp_path, down, mon
         for trial in (0, 1):
             head.save(Run(cell().id, trial, None, {}, "diverged"))
     down.clear()
-    laptop.refresh()
+    laptop.refresh(adopt=True)
     assert states(laptop) == {0: "running"}
     with Record(head.folder).driving():
         laptop.refresh()

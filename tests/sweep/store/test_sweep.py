@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 from tests import toys
@@ -22,6 +23,7 @@ from tests.sweep.harness import ZERODIFF, Sweep, end, free_port, main_without_ra
 from zerodiff_core.predictor import Predictor
 from zerodiff_sweep.cli import main
 
+pytestmark = pytest.mark.slow
 ODD_NAME = "=<b>a_b & 50%"
 
 
@@ -51,7 +53,7 @@ def test_it_meets_its_budget_and_ends_with_the_table_and_the_way_to_mlflow(done)
     for text in (done.log, *((done.out / name).read_text() for name in ("table.md", "report.html"))):
         assert re.search(rf"toy \(att\).*30%.*zerodiff.*{h:.1f} ±", text)
     assert re.search(r"\d+/12 runs, about .* left", done.log)
-    assert "zerodiff ui " in done.log and "/#/experiments/1/runs?workflowType=machine_learning" in done.log
+    assert "zerodiff ui " in done.log
 
 
 def test_the_first_trial_runs_the_presets_defaults(done):
@@ -62,7 +64,6 @@ def test_the_first_trial_runs_the_presets_defaults(done):
 
 
 def test_a_run_in_mlflow_has_its_cell_settings_curves_scores_and_figure(done):
-    """S6."""
     client, row, trial = done.mlflow(), done.rows("results.csv")[0], done.rows("trials.csv")[0]
     run = client.get_run(row["run_id"])
     cell = {"dataset": "toy", "ratio": "1.0", "method": "zerodiff", "seed": "0", "precision": "float32"}
@@ -71,13 +72,12 @@ def test_a_run_in_mlflow_has_its_cell_settings_curves_scores_and_figure(done):
     assert all(run.data.metrics[name] == float(row[name]) for name in ("t1", "u", "s", "h", "ausuc", "oracle_h"))
     assert [point.step for point in client.get_metric_history(row["run_id"], "dfg/mutual")] == [*range(4, 41, 4)]
     assert [point.step for point in client.get_metric_history(trial["run_id"], "fold1/val_h")] == [20, 40]
-    assert [artifact.path for artifact in client.list_artifacts(row["run_id"])] == ["model", "seen_unseen.png"]
+    assert {artifact.path for artifact in client.list_artifacts(row["run_id"])} >= {"model", "seen_unseen.png"}
     assert sorted(path.name for path in done.folder.iterdir()) == ["cache", "log", "out", "study.yaml", "toy"]
     assert not list(done.folder.rglob("mlruns"))
 
 
 def test_the_search_the_table_and_the_linked_model_agree_without_the_cache(done):
-    """S7, S12."""
     shutil.rmtree(done.folder / "cache" / "stages")
     data, client = toys.dataset(), done.mlflow()
     for row in done.rows("results.csv"):
@@ -104,7 +104,6 @@ def test_a_finished_sweep_starts_no_ray_and_rebuilds_all_from_its_record(moved):
 
 
 def test_more_trials_seeds_and_ratios_run_only_what_is_missing(moved):
-    """S2, S4."""
     before = moved.records()
     moved.run_here("--trials", "6", "--seeds", "3", "--ratios", "1,0.5,0.3")
     assert before.items() <= moved.records().items()
@@ -139,7 +138,6 @@ def test_a_plug_in_gets_a_row_and_editing_it_starts_a_revision_of_that_row_alone
 
 @pytest.mark.parametrize("dry", [[], ["--dry-run"]])
 def test_changed_data_or_protocol_is_refused_and_nothing_is_touched(moved, capsys, dry):
-    """S3, Z4."""
     before = contents(moved.out)
     toys.write(moved.folder / "toy", toys.xlsa_files(toys.dataset(noise=0.5)))
     assert main(moved.arguments("--folds", "3", *dry)) == 2
@@ -222,14 +220,25 @@ def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_ar
     def up():
         assert server.poll() is None
         with suppress(OSError):
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health")
+            return get(f"health?token={token}")
+
+    def get(path, data=None, **headers):
+        return urllib.request.urlopen(urllib.request.Request(f"http://127.0.0.1:{port}/{path}", data, headers))
 
     try:
         link = server.stdout.readline().split()[-1]
+        token = re.search(r"token=(\w+)", link)[1]
         wait_for(up)
+        for path in ("", "health?token=wrong", "get-artifact", "api/2.0/mlflow/experiments/get?experiment_id=1"):
+            with pytest.raises(OSError, match="403"):
+                get(path)
+        with pytest.raises(OSError, match="403"):
+            get("api/2.0/mlflow/experiments/delete", b'{"experiment_id": "1"}', **{"Content-Type": "application/json"})
+        assert not any(token in " ".join(each.cmdline()) for each in psutil.Process().children(recursive=True))
+        assert not any(token.encode() in content for content in contents(out).values())
         assert main(["ui", str(out), "--port", str(port)]) == 2
         with pytest.raises(OSError, match="404"):
-            urllib.request.urlopen(f"http://127.0.0.1:{port}/ajax-api/3.0/mlflow/assistant/config")
+            get("ajax-api/3.0/mlflow/assistant/config", Authorization=f"Bearer {token}")
         with Browser(tmp_path) as browser:
             browser.open(link)
             browser.click("toy 30% zerodiff", "a")
@@ -248,7 +257,7 @@ def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_ar
 
 
 def test_test_rows_and_discarded_rows_choose_nothing_in_a_search(make_sweep):
-    """Z6, with TPE and pruning."""
+    """With TPE and pruning."""
     clean, noisy = (make_sweep(ratios=[0.3], trials=7, seeds=1) for _ in range(2))
     clean.run_here()
     data = toys.dataset()

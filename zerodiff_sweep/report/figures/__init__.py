@@ -55,7 +55,7 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
 def pages(rows: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
     """A figure's worth at a time, with what to add to its name."""
     for start in range(0, len(rows), MOST_ROWS):
-        yield f"-{start // MOST_ROWS + 1}" * bool(start), rows[start : start + MOST_ROWS]
+        yield f"-{start // MOST_ROWS + 1}" if start else "", rows[start : start + MOST_ROWS]
 
 
 def saved(figure: Figure, kind: str) -> bytes:
@@ -67,4 +67,6 @@ def saved(figure: Figure, kind: str) -> bytes:
 
 def short(name: str, length: int = 48) -> str:
     """A legend leaves out a label that starts with an underscore."""
-    return " " * name.startswith("_") + (name if len(name) <= length else f"{name[: length - 1]}…")
+    if len(name) > length:
+        name = f"{name[: length - 1]}…"
+    return f" {name}" if name.startswith("_") else name

@@ -59,7 +59,8 @@ def _history(axes: Any, progress: CellProgress) -> None:
 
 def _importance(axes: Any, progress: CellProgress) -> None:
     axes.set_title("Importance of searched settings")
-    if not (shares := importances(progress)):
+    shares = importances(progress)
+    if not shares:
         return _nothing(axes, "Too few trials or settings to tell")
     axes.barh(range(len(shares)), list(shares.values()), 0.35)
     for place, name in enumerate(shares):

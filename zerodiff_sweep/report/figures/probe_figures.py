@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.patches import Ellipse
 
 from zerodiff_sweep.report.figures import COLOURS, Picture, canvas, pages, panels, short
+from zerodiff_sweep.report.intervals import mean_and_margin
 from zerodiff_sweep.report.probe_tables import GAPS, Found
-from zerodiff_sweep.report.results import mean_and_margin
 
 CHI_SQUARED_95 = 5.991  # with two degrees of freedom
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zerodiff_sweep.report.figures import COLOURS, MARKERS, Picture, pages, panels, short
-from zerodiff_sweep.report.results import mean_and_margin
+from zerodiff_sweep.report.intervals import mean_and_margin
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.study.variant import words
 
@@ -22,7 +22,10 @@ def study_pictures(cells: Sequence[CellProgress]) -> Iterator[Picture]:
     scored = [progress for progress in cells if progress.results]
     measures = [name for name in MEASURES if all(name in run.scores for each in scored for run in each.results)]
     numbers = dict.fromkeys(name for each in scored for name, value in each.cell.varied.items() if _is_number(value))
-    if axes := list(numbers) or [RATIO] * (len({each.cell.ratio for each in scored}) > 1):
+    axes = list(numbers)
+    if not axes and len({each.cell.ratio for each in scored}) > 1:
+        axes = [RATIO]
+    if axes:
         rows = [(axis, *panel) for axis in axes for panel in _lines(scored, axis).items()]
         for suffix, some in pages(rows):
             yield Picture(f"accuracy{suffix}", CAPTION, _line_figure(some, measures))
@@ -47,11 +50,14 @@ def _lines(cells: Sequence[CellProgress], axis: str) -> dict[str, Lines]:
     found: dict[str, Lines] = defaultdict(lambda: defaultdict(dict))
     for progress in cells:
         cell = progress.cell
-        title = [cell.columns[0], *[cell.percent] * (axis != RATIO), *others(progress) * crowded]
-        name = [*[cell.family or cell.method] * (cell.family != axis), *others(progress) * (not crowded)]
-        found[", ".join(title)][", ".join(name) or cell.recipe.method][cell.varied.get(axis, 100 * cell.ratio)] = (
-            progress
-        )
+        title = [cell.columns[0]] if axis == RATIO else cell.columns[:2]
+        name = [] if cell.family == axis else [cell.family or cell.method]
+        if crowded:
+            title += others(progress)
+        else:
+            name += others(progress)
+        x = cell.varied.get(axis, 100 * cell.ratio)
+        found[", ".join(title)][", ".join(name) or cell.recipe.method][x] = progress
     return found
 
 
