@@ -23,6 +23,8 @@ from tests import toys
 from zerodiff_sweep.cli import main
 from zerodiff_sweep.launch.site import Link
 from zerodiff_sweep.scheduling import driver
+from zerodiff_sweep.scheduling.update import Update
+from zerodiff_sweep.scheduling.watchdog import Watchdog
 from zerodiff_sweep.store.run import Run
 from zerodiff_sweep.tracking import mlflow_writer
 from zerodiff_sweep.tracking.run_index import embedded_uri
@@ -73,11 +75,11 @@ def _execute_here(request, manifest, planner, cache, kind):
         run = planner.start()
 
         def send(update, run=run):
-            if planner.report(run, json.loads(json.dumps(update))):
+            if planner.report(run, Update.parse(update.as_json())):
                 raise _Over
 
         with suppress(_Over):
-            worker.attempt(Run(**json.loads(json.dumps(vars(run)))), send)
+            worker.attempt(Run(**json.loads(json.dumps(vars(run)))), send, Watchdog(0))
 
 
 def _copy_store(folder, create=mlflow_writer._create_store, empty=[]):  # noqa: B006

@@ -9,6 +9,7 @@ from pathlib import Path
 from zerodiff_sweep.launch.site import Site
 from zerodiff_sweep.scheduling.driver import sweep
 from zerodiff_sweep.scheduling.request import Request, load_all
+from zerodiff_sweep.scheduling.update import Update
 from zerodiff_sweep.scheduling.worker import Reporter, Worker
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.store.run import Run
@@ -22,11 +23,12 @@ class IdleWorker(Worker):
 
     def search(self, run: Run, reporter: Reporter) -> None:
         rate = run.params["dfg.lr"]
+        choice = {"val_h": rate, "checkpoint": 1, "penalty": 0}
         for step in range(REPORTS):
             reporter.log(step, {f"m{i}": rate * step + i for i in range(METRICS)})
-            state = "complete" if step == REPORTS - 1 else "running"
-            choice = {"val_h": rate, "checkpoint": 1, "penalty": 0}
-            reporter.send(state=state, fold_means=[0.0] * step + [rate if step == REPORTS - 1 else 0], choice=choice)
+            if step < REPORTS - 1:
+                reporter.send(Update("running", [0.0] * (step + 1), choice))
+        reporter.send(Update("complete", [0.0] * (REPORTS - 1) + [rate], choice))
 
 
 def seconds_a_trial(trials: int, folder: Path | None, artifacts: str | None) -> float:

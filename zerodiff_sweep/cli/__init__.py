@@ -8,36 +8,45 @@ import argparse
 import errno
 import signal
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from zerodiff_core.errors import Diverged, InputError
 from zerodiff_sweep.cli import bench, data, predict, records, sweep, train
+from zerodiff_sweep.process import describe_exit, spare_the_collector
 
 RESUMABLE = sweep.sweep, train.train
+PREFIX = "zerodiff: "  # of each line that says why the command failed
+INCOMPLETE = "some runs or cells failed: see the notes above"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 if all the work is done, 2 for bad input, 130 if interrupted, and 1 otherwise."""
     args = _parser().parse_args(argv)
+    spare_the_collector()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and SLURM stop a job
     try:
-        return _fail(1, "some runs or cells failed: see the notes above") if args.command(args) is False else 0
+        succeeded = args.command(args) is not False
     except InputError as error:
         return _fail(2, *error.args)
     except MemoryError:
         return _fail(1, "this machine has too little memory for that")
     except Diverged as error:
         return _fail(1, str(error))
+    except SystemExit as error:  # from a plug-in, whose status says nothing of the work
+        return _fail(1, describe_exit(error))
     except KeyboardInterrupt:
         resumable = args.command in RESUMABLE and not getattr(args, "cluster", None)
-        return _fail(130, "interrupted" + ". The same command resumes" * resumable)
+        return _fail(130, "interrupted. The same command resumes" if resumable else "interrupted")
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return _fail(1, f"{error}" + ". Make room for the output and the cache, and the same command resumes" * full)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _fail(1, f"{error}. Make room for the output and the cache, and the same command resumes")
+        return _fail(1, str(error))
+    return 0 if succeeded else _fail(1, INCOMPLETE)
 
 
 def _fail(status: int, *lines: str) -> int:
-    print(*(f"zerodiff: {line}" for line in lines), sep="\n", file=sys.stderr)
+    print(textwrap.indent("\n".join(lines), PREFIX), file=sys.stderr)
     return status
 
 

@@ -23,9 +23,7 @@ def add_commands(group: Commands) -> None:
     parser.add_argument("--methods", metavar="A,B", help="methods, or variants that the spec defines")
     parser.add_argument("--ratios", metavar="1,0.3,0.1", help="shares of each seen class's rows to keep")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the sweep's folder (default: runs/STUDY)")
-    parser.add_argument(
-        "--cache", type=Path, metavar="DIR", default=user_cache_path("zerodiff"), help="the stage cache"
-    )
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="the stage cache (default: in your cache folder)")
     parser.add_argument("--dry-run", action="store_true", help="show the plan and a time estimate")
     parser.add_argument("--artifacts", metavar="URI", help=ARTIFACTS_HELP)
     parser.add_argument(
@@ -41,9 +39,11 @@ def sweep(args: Namespace) -> bool:
     from zerodiff_sweep.store.record import Record
     from zerodiff_sweep.study.spec import load_spec
 
+    if args.cache and args.cluster:
+        raise InputError("--cache is for this machine, and each node of a cluster has its own cache: leave it out")
     spec = load_spec(args.study, spec_keys(args))
     uri = args.artifacts or (args.cluster and job.artifacts_of(args.cluster)) or os.environ.get(ARTIFACTS)
-    record = Record(args.out or Path("runs", spec.name), uri)
+    record = Record(folder_of(args), uri)
     if args.artifacts and record.bucket != Bucket.at(args.artifacts):
         raise InputError(f"{record.folder} keeps its record in {record.bucket}: give --out another folder")
     if args.cluster and not record.bucket:
@@ -64,4 +64,8 @@ def sweep(args: Namespace) -> bool:
         record.refresh()
         dry_run.preview(asked, record).show()
         return True
-    return driver.sweep(asked, record, args.cache, start)
+    return driver.sweep(asked, record, args.cache or user_cache_path("zerodiff"), start)
+
+
+def folder_of(args: Namespace) -> Path:
+    return Path(args.out or Path("runs", Path(args.study).stem))

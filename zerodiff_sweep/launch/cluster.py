@@ -59,7 +59,8 @@ class Cluster(Site):
         return answer
 
     def watch(self) -> None:
-        if (now := time.monotonic()) > self.worker_seen + 10 and _joined():
+        now = time.monotonic()
+        if now > self.worker_seen + 10 and _joined():
             self.worker_seen = now
         if now > self.worker_seen + 60 * WORKER_MINUTES:
             raise OSError(f"{_no_worker()}. The same command resumes")
@@ -77,7 +78,8 @@ def possible_nodes(config: dict[str, Any], joined: list[Node]) -> list[Node] | N
     """
     nodes: list[Node] = []
     for kind in config["available_node_types"].values():
-        if not (count := min(kind.get("max_workers", 0), config["max_workers"])):
+        count = min(kind.get("max_workers", 0), config["max_workers"])
+        if not count:
             continue
         if kind["resources"]:
             nodes += [_node(kind["resources"])] * count
@@ -90,11 +92,14 @@ def possible_nodes(config: dict[str, Any], joined: list[Node]) -> list[Node] | N
 
 def _all_nodes() -> list[Node]:
     launched = Path("~/ray_bootstrap_config.yaml").expanduser()  # `ray up` leaves the cluster's file on its head
-    config = launched.exists() and yaml.safe_load(launched.read_bytes())
+    config = yaml.safe_load(launched.read_bytes()) if launched.exists() else None
+    if not config:
+        return _joined()
     deadline = time.monotonic() + 60 * WORKER_MINUTES
     while time.monotonic() < deadline:
         joined = _joined()
-        if (nodes := possible_nodes(config, joined) if config else []) is not None:
+        nodes = possible_nodes(config, joined)
+        if nodes is not None:
             return nodes or joined
         time.sleep(1)
     raise _no_worker()

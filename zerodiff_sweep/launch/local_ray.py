@@ -1,25 +1,41 @@
 """A Ray that listens on loopback only, and connects to nothing off this machine."""
 
+import gc
 import logging
 import os
 import secrets
 import signal
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from zerodiff_core.errors import InputError
+
 STORE_MARGIN = 200 << 20
-# Tune gives each run a new thread, and glibc each thread a heap that keeps what it frees: gigabytes, on images.
-WORKER_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+WORKER_ENVIRONMENT = {
+    # Tune gives each run a new thread, and glibc each thread a heap that keeps what it frees: gigabytes, on images.
+    "MALLOC_ARENA_MAX": "1",
+    "TUNE_FUNCTION_THREAD_TIMEOUT_S": "60",  # for a run to clean up. After that, the worker's next run fails unrun
+}
 
 
 def connect(**options: Any) -> None:
     """`ray.init`, without its logs, since a crash is reported with its run, and without its own way out at SIGTERM."""
     import ray
+    from ray._private import worker
 
+    show = worker.print_to_stdstream
+
+    def show_unless_death(data: Any, ignore_prefix: bool) -> None:
+        """Ray's notice of a dead worker guesses at memory, whatever the cause, and no option turns it off."""
+        if not data["lines"][0].startswith("A worker died"):
+            show(data, ignore_prefix)
+
+    worker.print_to_stdstream = show_unless_death
     handler = signal.getsignal(signal.SIGTERM)
     ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     signal.signal(signal.SIGTERM, handler)
@@ -27,7 +43,8 @@ def connect(**options: Any) -> None:
 
 @contextmanager
 def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
-    """Ray must not have been imported yet."""
+    if "ray" in sys.modules and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0":  # it is read on import
+        raise InputError("Ray is already imported, so it would listen on the network: call zerodiff_sweep.sweep()")
     os.environ.update(
         WORKER_ENVIRONMENT,
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
@@ -59,4 +76,7 @@ def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
                 os.environ["HOME"] = home
             yield
         finally:
+            # The errors of a dead worker leave Ray's object references in cycles. If another thread collects one
+            # while Ray shuts down, Ray exits the process with "the core worker has already been shutdown".
+            gc.freeze()
             ray.shutdown()

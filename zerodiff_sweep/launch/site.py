@@ -1,5 +1,6 @@
 """Where a sweep's runs take place, and how many fit at a time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -36,14 +37,15 @@ class Capacity:
         usable = [node for node in nodes if node.cpus >= options.threads and (node.gpus or not on_gpus)]
         if not usable:
             kinds = "; ".join(f"{node.cpus} CPUs and {node.gpus} GPUs" for node in set(nodes)) or "no worker"
-            raise InputError(f"a run needs {options.threads} CPUs{' and a GPU' * on_gpus}, but the nodes have {kinds}")
+            needs = f"{options.threads} CPUs and a GPU" if on_gpus else f"{options.threads} CPUs"
+            raise InputError(f"a run needs {needs}, but the nodes have {kinds}")
         slots = [node.cpus // options.threads for node in usable]
         if on_gpus:
             slots = [min(count, node.gpus * options.runs_per_gpu) for count, node in zip(slots, usable, strict=True)]
         workers = min(options.workers or sum(slots), sum(slots))
         if not on_gpus:
             return cls(workers, 0, options.threads)
-        sharers = max(-(-count // node.gpus) for count, node in zip(slots, usable, strict=True))
+        sharers = max(math.ceil(count / node.gpus) for count, node in zip(slots, usable, strict=True))
         return cls(workers, min(sharers, workers), options.threads)
 
     def resources(self, sharers: int) -> dict[str, float]:
@@ -65,7 +67,7 @@ def cores() -> int:
 
 
 class Site:
-    """This machine. `remote.cluster.Cluster` is the other kind."""
+    """This machine. `cluster.Cluster` is the other kind."""
 
     def __init__(self, options: Options) -> None:
         self.hardware = Hardware.choose(options.device, options.precision, options.threads)

@@ -1,18 +1,27 @@
-"""Ray Tune's part: a searcher that asks the planner for runs, and a scheduler that hands it their reports."""
+"""Ray Tune's part: a searcher that asks the planner for runs, and a scheduler that hands it their updates."""
 
 import json
 import os
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.runtime.files import write_whole
+from zerodiff_sweep.scheduling.attempt import attempt, left_log
 from zerodiff_sweep.scheduling.planner import Planner
+from zerodiff_sweep.scheduling.post_mortem import last_update
+from zerodiff_sweep.scheduling.run_log import NAME
+from zerodiff_sweep.scheduling.update import Update
 from zerodiff_sweep.scheduling.worker import Worker
+from zerodiff_sweep.store.record import artifacts
 from zerodiff_sweep.store.run import Run
 
 # Tune keeps every trial of an experiment in memory and walks over them, so a long sweep takes several experiments.
@@ -26,13 +35,15 @@ TUNE_SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a backbone's folder may be relative
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+_TUNES_TASK_FAILED = RayActorManager._actor_task_failed
 
 
 def execute(planner: Planner, worker: Worker, watch: Callable[[], None]) -> None:
     """Run all that the planner asks for."""
     os.environ.update(TUNE_SETTINGS)
+    RayActorManager._actor_task_failed = _task_failed  # type: ignore[method-assign, assignment]
     # The data goes into Ray's object store once, and all workers of a node read it from there without a copy.
-    trainable = tune.with_parameters(_attempt, worker=worker)
+    trainable = tune.with_parameters(attempt, worker=worker)
     resources = planner.capacity.resources
     trainable = tune.with_resources(
         trainable, lambda config: tune.PlacementGroupFactory([resources(config["sharers"])])
@@ -55,9 +66,11 @@ def execute(planner: Planner, worker: Worker, watch: Callable[[], None]) -> None
             raise _unwrapped(error) or error from None
 
 
-def _attempt(config: dict[str, Any], worker: Worker) -> None:
-    # JSON text keeps Tune from reading a run's values as search spaces or flattening them into metrics.
-    worker.attempt(Run(**json.loads(config["run"])), lambda update: tune.report({"update": json.dumps(update)}))
+def _task_failed(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+    """Tune ends the experiment at an error that it does not expect, such as Ray's killing a worker for its memory."""
+    if not isinstance(exception, RayActorError | RayTaskError):
+        exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
+    _TUNES_TASK_FAILED(manager, tracked_actor_task, exception)
 
 
 def _unwrapped(error: BaseException | None) -> BaseException | None:
@@ -89,12 +102,11 @@ class _Searcher(Searcher):
             return None
         self.started += 1
         self.runs[trial_id] = run
+        # JSON text keeps Tune from reading values as search spaces, or flattening them into metrics.
         return {"run": json.dumps(vars(run)), "sharers": run.sharers}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        if run := self.runs.pop(trial_id, None):  # it ended without a last report
-            cause = run.cause or "the worker's process died: it was killed, ran out of memory, or lost its node"
-            self.planner.report(run, {"state": "failed", "cause": cause, "points": []})
+        """The scheduler has seen to it."""
 
     def save(self, checkpoint_path: str) -> None:
         """The record holds all state."""
@@ -108,11 +120,20 @@ class _Scheduler(FIFOScheduler):
         super().__init__()
         self.searcher = searcher
 
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        planner = self.searcher.planner
+        if run := self.searcher.runs.pop(trial.trial_id, None):  # its worker died before a last update
+            log = left_log(trial.trial_id)
+            if log:
+                write_whole(artifacts(planner.record.folder, run) / NAME, log)
+            error = Path(trial.error_file).read_text(errors="replace")
+            planner.report(run, last_update(log.decode(errors="replace"), error))
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        update = json.loads(result["update"])
-        if "errno" in update:
-            raise OSError(update["errno"], os.strerror(update["errno"]))
-        if self.searcher.planner.report(self.searcher.runs[trial.trial_id], update):
-            del self.searcher.runs[trial.trial_id]
-            return self.STOP
-        return self.CONTINUE
+        update = Update.parse(result["update"])
+        if update.errno:
+            raise OSError(update.errno, os.strerror(update.errno))
+        if not self.searcher.planner.report(self.searcher.runs[trial.trial_id], update):
+            return self.CONTINUE
+        del self.searcher.runs[trial.trial_id]
+        return self.CONTINUE if update.retiring else self.STOP  # a worker that is stopped gets the next run

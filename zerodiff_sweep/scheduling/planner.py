@@ -1,11 +1,12 @@
-"""Decides which run starts next, and what becomes of a run's reports. It knows nothing of Ray."""
+"""Decides which run starts next, and what becomes of a run's updates. It knows nothing of Ray."""
 
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from zerodiff_sweep.launch.site import Capacity
+from zerodiff_sweep.scheduling.update import Update
+from zerodiff_sweep.scheduling.watchdog import stall_seconds
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.store.run import Run
@@ -14,6 +15,7 @@ from zerodiff_sweep.study.options import Options
 from zerodiff_sweep.study.search import suggest
 
 ATTEMPTS = 4  # at a run that crashes, by one driver
+STALLS = 3  # in a row, after which a cell starts no more trials, or no more seeds
 
 
 class Planner:
@@ -38,6 +40,7 @@ class Planner:
         self.retries: deque[Run] = deque()
         self.running: Counter[str] = Counter()
         self.crashes: Counter[str] = Counter()
+        self.stalls: Counter[str] = Counter()  # by cell, since its last finished run
         self.busy_seconds = 0.0
         self.out_of_time = False
 
@@ -48,43 +51,58 @@ class Planner:
 
     def start(self) -> Run | None:
         """The next run, already in the record. None if all that is left has to wait."""
-        run = self.retries.popleft().again() if self.retries else self._next_trial() or self._next_confirmation()
+        run = self._next_retry() or self._next_trial() or self._next_confirmation()
         if run:
             run.sharers = self.sharers[run.cell]
             self.running[run.cell] += 1
             self._store(run)
         return run
 
-    def report(self, run: Run, update: dict[str, Any]) -> bool:
+    def report(self, run: Run, update: Update) -> bool:
         """Take in what a worker sent, and say whether the attempt is over."""
-        run.points += update.pop("points")
-        cramped = update.pop("out_of_memory", False) and run.sharers > 1
-        vars(run).update(update)
-        at_rung = run.state == "running" and "fold_means" in update
-        if at_rung and self.options.prune and self.cells[run.cell].trails(run):
+        update.apply(run)
+        between_folds = run.state == "running" and update.fold_means
+        if between_folds and self.options.prune and self.cells[run.cell].trails(run):
             run.state = "pruned"
         if run.state == "running":
             self.on_change(run)
             return False
         self.running[run.cell] -= 1
         self.busy_seconds += run.seconds - run.waited_seconds
-        if run.state == "failed":
-            if cramped:  # the cell's later runs would fail the same way
-                self.sharers[run.cell] = min(self.sharers[run.cell], run.sharers // 2)
-            else:
-                self.crashes[run.id] += 1
-            if self.crashes[run.id] < ATTEMPTS:
-                run.state = "running"
-                self.retries.append(run)
-                return True
+        if update.trouble == "stall":
+            self._count_stall(run)
+        elif run.finished:
+            self.stalls[run.cell] = 0
+        elif self._grant_retry(run, update):
+            run.state = "running"
+            self.retries.append(run)
+            return True
         run.ended = time.time()
         self._store(run)
         return True
+
+    def _grant_retry(self, run: Run, update: Update) -> bool:
+        if update.trouble == "gpu_memory" and run.sharers > 1:  # the cell's later runs would fail the same way
+            self.sharers[run.cell] = min(self.sharers[run.cell], run.sharers // 2)
+        elif update.state == "failed":
+            self.crashes[run.id] += 1
+        return self.crashes[run.id] < ATTEMPTS
+
+    def _count_stall(self, run: Run) -> None:
+        """A stall takes long to notice, so it is never retried, and a cell that keeps stalling is given up."""
+        self.stalls[run.cell] += 1
+        no_time_for_another = time.monotonic() + stall_seconds(self.options) > self.deadline
+        if self.stalls[run.cell] >= STALLS or no_time_for_another:
+            queues = self.trials if run.seed is None else self.seeds
+            queues[run.cell].clear()
 
     def _store(self, run: Run) -> None:
         self.record.save(run)  # first, so that nothing else knows of a result that could still be lost
         self.cells[run.cell].add(run.slim())
         self.on_change(run)
+
+    def _next_retry(self) -> Run | None:
+        return self.retries.popleft().again() if self.retries else None
 
     def _next_trial(self) -> Run | None:
         if time.monotonic() + self._seconds_to_wrap_up() > self.deadline:

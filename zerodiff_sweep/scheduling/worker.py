@@ -3,13 +3,12 @@
 import dataclasses
 import errno
 import os
-import resource
 import socket
-import sys
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,10 @@ from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.files import as_json
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_sweep.launch.site import Link
+from zerodiff_sweep.process import describe_exit
+from zerodiff_sweep.scheduling.memory import peak_mb
+from zerodiff_sweep.scheduling.update import Update, Usage
+from zerodiff_sweep.scheduling.watchdog import Watchdog
 from zerodiff_sweep.store.bucket import Bucket
 from zerodiff_sweep.store.datasets import at_hand
 from zerodiff_sweep.store.record import artifacts
@@ -32,42 +35,48 @@ from zerodiff_sweep.store.run import Cell, Run
 from zerodiff_sweep.store.shared_cache import SharedCache
 from zerodiff_sweep.study.options import Options
 
-Send = Callable[[dict[str, Any]], None]
-CURVE_SECONDS = 15  # between reports that only carry curves
+Send = Callable[[Update], None]
+CURVE_SECONDS = 15  # between updates that only carry curves
 
 
-def peak_mb(maxrss: int = 0) -> float:
-    """Of this process, unless another's figure is given."""
-    return (maxrss or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+@dataclass(kw_only=True)
+class WatchedRuntime(Runtime):
+    watchdog: Watchdog
+
+    @contextmanager
+    def exclusively(self, key: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            with self.watchdog.paused():
+                stack.enter_context(super().exclusively(key))
+            yield
 
 
 class Reporter:
-    """Sends changes to a run's fields. The driver may answer any of them by ending the attempt."""
+    """Adds the curves and the usage to a run's updates. The driver may answer any update by ending the attempt."""
 
-    def __init__(self, send: Send, hardware: Hardware, cache: Cache, salt: str) -> None:
+    def __init__(self, send: Send, hardware: Hardware, cache: Cache, salt: str, watchdog: Watchdog) -> None:
         self._send = send
-        self.runtime = Runtime(hardware, cache, self.log, salt)
+        self.runtime = WatchedRuntime(hardware, cache, self.log, salt, heartbeat=watchdog.beat, watchdog=watchdog)
         self.points: list[list[Any]] = []
         self.start = self.sent = time.perf_counter()
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self.points += ([name, step, float(f"{value:.6g}")] for name, value in values.items())
         if time.perf_counter() - self.sent > CURVE_SECONDS:
-            self.send()
+            self.send(Update())
 
-    def send(self, **changes: Any) -> None:
+    def send(self, update: Update) -> None:
         points, self.points, self.sent = self.points, [], time.perf_counter()
-        usage = {
-            "seconds": self.sent - self.start,
-            "waited_seconds": self.runtime.waited_seconds,
-            "peak_mb": peak_mb(),
-            "host": socket.gethostname(),
-            "threads": self.runtime.hardware.threads,
-            "costs": {stage: vars(cost) for stage, cost in self.runtime.costs.items()},
-        }
-        self._send(changes | usage | {"points": points})
+        usage = Usage(
+            seconds=self.sent - self.start,
+            waited_seconds=self.runtime.waited_seconds,
+            peak_mb=peak_mb(),
+            threads=self.runtime.hardware.threads,
+            host=socket.gethostname(),
+            costs={stage: vars(cost) for stage, cost in self.runtime.costs.items()},
+        )
+        with self.runtime.watchdog.paused():
+            self._send(replace(update, points=points, usage=usage))
 
 
 @dataclass
@@ -84,29 +93,24 @@ class Worker:
     cache_folder: Path  # on each machine, so it may start with ~
     cache_bucket: Bucket | None
 
-    def attempt(self, run: Run, send: Send) -> None:
+    def attempt(self, run: Run, send: Send, watchdog: Watchdog) -> None:
         """A failure is reported and not raised, which keeps the worker's process for the next run."""
         if self.link.home:
             os.environ["HOME"] = self.link.home
-        reporter = Reporter(send, self.hardware, self.cache(), "" if self.options.reuse else self.sweep_id + run.id)
+        salt = "" if self.options.reuse else self.sweep_id + run.id
+        reporter = Reporter(send, self.hardware, self.cache(), salt, watchdog)
+        work = self.search if run.seed is None else self.confirm
         try:
             with self.hardware.sharing_card(run.sharers):
-                (self.search if run.seed is None else self.confirm)(run, reporter)
-        except Diverged as error:
-            reporter.send(state="diverged", cause=str(error))
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                return send({"errno": error.errno})  # no fault of this run's: the sweep stops
-            cause = f"{type(error).__name__}: {error}"
-            cramped = isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in cause
-            if "CUDA error" in cause and not cramped:  # its every later call would fail, so this process must go
-                reporter.send(cause=cause, traceback=traceback.format_exc())
-                raise
-            reporter.send(state="failed", cause=cause, traceback=traceback.format_exc(), out_of_memory=cramped)
+                work(run, reporter)
+        except (Exception, SystemExit, KeyboardInterrupt) as error:  # a plug-in can raise any of them
+            reporter.send(_failure(error))
 
     def cache(self) -> Cache:
-        own = self.cache_folder.expanduser(), self.options.cache_gb * 1e9
-        return SharedCache(*own, bucket=self.cache_bucket, claim=self.link.claim) if self.cache_bucket else Cache(*own)
+        folder, limit = self.cache_folder.expanduser(), self.options.cache_gb * 1e9
+        if self.cache_bucket:
+            return SharedCache(folder, limit, bucket=self.cache_bucket, claim=self.link.claim)
+        return Cache(folder, limit)
 
     def search(self, run: Run, reporter: Reporter) -> None:
         cell = self.cells[run.cell]
@@ -116,11 +120,11 @@ class Worker:
         for choice in validate(data, folds, cell.recipe.fixing(run.params), reporter.runtime):
             means.append(choice.val_h)
             reporter.log(len(means), {"val_h_by_fold": choice.val_h})
-            if complete := len(means) == len(folds):
+            complete = len(means) == len(folds)
+            if complete:
                 for checkpoint, h in enumerate(choice.curve, start=1):
                     reporter.log(checkpoint, {"val_h_by_checkpoint": h})
-            state = "complete" if complete else "running"
-            reporter.send(state=state, fold_means=means, choice=dataclasses.asdict(choice))
+            reporter.send(Update("complete" if complete else "running", means, dataclasses.asdict(choice)))
 
     def confirm(self, run: Run, reporter: Reporter) -> None:
         from zerodiff_sweep.report.figures.run import seen_unseen_png  # slow to import, and search trials draw nothing
@@ -135,4 +139,16 @@ class Worker:
         files["seen_unseen.png"] = seen_unseen_png(result.details["curve"], result.scores)
         for name, content in files.items():
             self.link.write(artifacts(self.folder, run) / name, content)
-        reporter.send(state="complete", scores=result.scores, by_class=result.by_class, details=result.details)
+        reporter.send(Update("complete", scores=result.scores, by_class=result.by_class, details=result.details))
+
+
+def _failure(error: BaseException) -> Update:
+    if isinstance(error, Diverged):
+        return Update("diverged", cause=str(error))
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Update(errno=error.errno)
+    cause = describe_exit(error) if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
+    failed = Update("failed", cause=cause, traceback="".join(traceback.format_exception(error)))
+    if isinstance(error, torch.OutOfMemoryError) or "CUDA error: out of memory" in cause:
+        return replace(failed, trouble="gpu_memory")
+    return replace(failed, retiring="CUDA error" in cause)  # after which every call to the GPU would fail

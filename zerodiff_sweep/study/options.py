@@ -13,6 +13,11 @@ class Options:
     folds: int = setting("Class folds for validation", 1, 100, default=4)
     outer_split: int = setting("If not 0, score on this split of `trainval` in place of the test rows", default=0)
     minutes: float = setting("If not 0, end the search early enough to confirm every cell in this time", default=0)
+    stall_minutes: float = setting(
+        "A run fails if a plug-in makes no progress for this long. 0 means 10, or less under a short `minutes`",
+        high=1_000_000,
+        default=0,
+    )
     sampler: Literal["tpe", "random"] = setting("How trials are chosen", default="tpe")
     prune: bool = setting("Stop a trial between folds when it trails its cell's finished trials", default=True)
     reuse: bool = setting("Share stage results between trials, cells and studies", default=True)

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.sweep import harness
 from tests.sweep.harness import can_unshare
 
 pytestmark = pytest.mark.skipif(
@@ -42,7 +43,23 @@ def test_the_trace_notices_other_addresses(tmp_path):
     assert addresses(tmp_path)[0] == {("bind", "0.0.0.0"), ("connect", OWN_ADDRESS)}
 
 
-def test_a_sweep_listens_and_connects_on_loopback_only(make_sweep):
+# Only the command may go without the switches, since what the caller's own imports do is the caller's affair.
+FROM_PYTHON = """
+import os, sys
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+import mlflow, ray
+del os.environ["MLFLOW_DISABLE_TELEMETRY"]
+from zerodiff_sweep import sweep
+
+_, study, _, out, _, cache = sys.argv[1:]
+assert len(sweep(study, out=out, cache=cache).results) == 1 and not ray.is_initialized()
+"""
+
+
+@pytest.mark.slow
+def test_a_sweep_listens_and_connects_on_loopback_only(make_sweep, monkeypatch):
+    """Through Python, which runs the command, with the libraries already imported."""
+    monkeypatch.setattr(harness, "ZERODIFF", [sys.executable, "-c", FROM_PYTHON])
     sweep = make_sweep(trials=2, seeds=1)
     unset = ["env", "-u", "MLFLOW_DISABLE_TELEMETRY", "-u", "AWS_EC2_METADATA_DISABLED"]
     unset += ["-u", "PYTEST_CURRENT_TEST", "-u", "CI"]  # MLflow keeps quiet by itself where it sees these

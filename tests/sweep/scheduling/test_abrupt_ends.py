@@ -4,17 +4,21 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.sweep.harness import SLOW, wait_for
 from zerodiff_sweep.cli import main
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_sweep):
-    """S1, S4."""
     whole, cut = (make_sweep({"dfg.length": 100}, trials=8) for _ in range(2))
     cut.start()
     wait_for(lambda: len(cut.finished()) >= 3 and cut.records("running"))
@@ -56,7 +60,6 @@ def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
 
 
 def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
-    """S5, S8, S9."""
     sweep = make_sweep({"dfg.length": 100}, trials=8, seeds=1, workers=8)
     sweep.start()
     victim = wait_for(lambda: len(sweep.records("running")) == 8 and sweep.busy_workers())[0]
@@ -66,6 +69,36 @@ def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
     sweep.assert_done(trials=8, seeds=1)
     assert asked == {name: run["params"] for name, run in sweep.records().items() if run["seed"] is None}
     assert len({run.data.params["dfg.lr"] for run in sweep.mlflow_runs()}) == 8
+
+
+# Garbage that holds Ray's references, as a killed worker's error does, and a collection that spans Ray's shutdown.
+COLLECTING = """
+import gc, threading, time
+from zerodiff_sweep.launch.local_ray import local_ray
+
+class Cycle:
+    def __init__(self):
+        self.reference, self.cycle = ray.put(0), self
+
+    def __del__(self):
+        time.sleep(0.002)
+        del self.reference
+
+with local_ray(1, 0, 0):
+    import ray
+
+    gc.disable()
+    for _ in range(1000):
+        Cycle()
+    shutdown = ray.shutdown
+    ray.shutdown = lambda: (threading.Thread(target=gc.collect, daemon=True).start(), shutdown())
+print("on to the report")
+"""
+
+
+def test_a_collection_while_ray_shuts_down_does_not_end_the_driver():
+    done = subprocess.run([sys.executable, "-c", COLLECTING], capture_output=True, text=True)
+    assert done.stdout == "on to the report\n", done.stderr
 
 
 def test_twenty_kills_at_random_moments(make_sweep):
@@ -81,10 +114,12 @@ def test_twenty_kills_at_random_moments(make_sweep):
             sweep.start()
 
     def busy_workers():
-        return keep_going() or sweep.busy_workers()
+        keep_going()
+        return sweep.busy_workers()
 
     def more_finished():
-        return keep_going() or len(sweep.finished()) > len(seen)
+        keep_going()
+        return len(sweep.finished()) > len(seen)
 
     # A driver gives up on a run that is killed four times, so each loses three workers at most.
     victims = ["worker", "worker", "worker", "driver", "starting driver"] * 4

@@ -11,9 +11,10 @@ import pytest
 from tests.sweep.harness import SLOW, can_unshare, end, free_port, wait_for
 from zerodiff_sweep.cli import main
 
+pytestmark = pytest.mark.slow
+
 
 def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep, capsys):
-    """S11, Z8."""
     methods = {
         "sometimes": {"method": "zerodiff", "space": {"dfg.lr": [1e30, 0.001, 0.003]}},
         "always": {"method": "zerodiff", "set": {"dfg.lr": 1e30}},
@@ -44,7 +45,6 @@ def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep,
 
 
 def test_a_tracking_outage_stops_nothing_and_mlflow_catches_up(make_sweep, tmp_path):
-    """S14."""
     port, sweep = free_port(), make_sweep(SLOW, trials=6)
     sweep.env["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
 

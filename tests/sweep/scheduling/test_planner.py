@@ -15,7 +15,8 @@ from tests import toys
 from tests.sweep.harness import wait_for
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_sweep.launch.site import Capacity
-from zerodiff_sweep.scheduling.planner import ATTEMPTS, Planner
+from zerodiff_sweep.scheduling.planner import ATTEMPTS, STALLS, Planner
+from zerodiff_sweep.scheduling.update import Update, Usage
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.record import Record
@@ -40,17 +41,17 @@ def planner_of(folder, *cells, deadline=math.inf, workers=2, sharers=0, **option
 
 def update(*means, state="complete", seconds=1):
     choice = {"val_h": means[-1], "checkpoint": 1, "penalty": 0}
-    return {"state": state, "fold_means": list(means), "choice": choice, "points": [], "seconds": seconds}
+    return Update(state, list(means), choice, usage=Usage(seconds))
+
+
+def trial(number, params, outcome, cell_id=""):
+    run = Run(cell_id, number, None, params)
+    outcome.apply(run)
+    return run
 
 
 def finish(planner, run, score):
-    confirmed = {
-        "state": "complete",
-        "scores": {"h": score},
-        "by_class": {"unseen": [score]},
-        "points": [],
-        "seconds": 1,
-    }
+    confirmed = Update("complete", scores={"h": score}, by_class={"unseen": [score]}, usage=Usage(1))
     assert planner.report(run, update(score, score) if run.seed is None else confirmed)
 
 
@@ -101,15 +102,41 @@ def test_a_crash_is_retried_a_bounded_number_of_times(tmp_path):
     planner, attempts = planner_of(tmp_path, cell(trials=1)), []
     while run := planner.start():
         attempts.append((run.id, run.params, run.started))
-        planner.report(run, {"state": "failed", "cause": "boom", "points": []})
+        planner.report(run, Update("failed", cause="boom"))
     assert attempts == [attempts[0]] * ATTEMPTS and planner.done
+
+
+def test_a_run_that_a_retiring_worker_hands_back_loses_no_attempt(tmp_path):
+    planner = planner_of(tmp_path, cell(trials=1))
+    for _ in range(2 * ATTEMPTS):
+        assert planner.report(planner.start(), Update("interrupted", retiring=True))
+    assert planner.start().seed is None
+
+
+@pytest.mark.parametrize(
+    ("stalling", "budget", "started"),
+    [
+        (range(8), math.inf, list(range(STALLS))),
+        (range(8), 60, [0]),  # too little to wait for a second stall
+        ([0, 1, 3, 4, 6], math.inf, [*range(8), 2, 2]),
+    ],
+)
+def test_a_stall_is_not_retried_and_a_cell_that_keeps_stalling_is_given_up(tmp_path, stalling, budget, started):
+    planner, seen = planner_of(tmp_path, cell(trials=8), deadline=time.monotonic() + budget), []
+    while run := planner.start():
+        seen.append(run.trial)
+        if run.trial in stalling:
+            planner.report(run, Update("failed", trouble="stall"))
+        else:
+            finish(planner, run, 50)
+    assert seen == started and planner.done and not planner.cells[cell().id].whole
 
 
 def test_a_run_out_of_gpu_memory_gets_a_larger_share_until_it_has_the_card(tmp_path):
     planner, shares = planner_of(tmp_path, cell(trials=2), workers=1, sharers=7), []
     while run := planner.start():
         shares.append(run.sharers)
-        planner.report(run, {"state": "failed", "out_of_memory": True, "points": []})
+        planner.report(run, Update("failed", trouble="gpu_memory"))
     assert shares == [7, 3] + [1] * 2 * ATTEMPTS
 
 
@@ -130,7 +157,7 @@ def test_the_time_left_counts_fine_tuning_once_for_the_cells_that_share_it():
         costs = {
             name: {"seconds": 0, "saved_seconds": 0, figure: x} for name, x in (("backbone", 500), ("extractor", 200))
         }
-        run = Run("", 0, None, {}, **update(1, 1, seconds=seconds), costs=costs)
+        run = replace(trial(0, {}, update(1, 1, seconds=seconds)), costs=costs)
         return CellProgress(Cell("toy", "att", 1, method, "r1", recipe, "cpu", "float32", 4, 2), [run])
 
     cells = [progress("zerodiff", 710, "seconds"), progress("vaegan", 10, "saved_seconds")]
@@ -140,6 +167,7 @@ def test_the_time_left_counts_fine_tuning_once_for_the_cells_that_share_it():
     assert seconds_left(cells, workers=1) == (30 + 7) + (30 + 15) + 400
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 10**6))
 def test_any_order_of_events_ends_with_exactly_the_budget(tmp_path_factory, seed):
@@ -154,7 +182,7 @@ def test_any_order_of_events_ends_with_exactly_the_budget(tmp_path_factory, seed
         elif running:
             run = running.pop(rng.randrange(len(running)))
             if event == "crash":
-                planner.report(run, {"state": "failed", "points": []})
+                planner.report(run, Update("failed"))
             else:
                 finish(planner, run, rng.random())
                 finished.append(run.id)
@@ -165,20 +193,19 @@ def test_any_order_of_events_ends_with_exactly_the_budget(tmp_path_factory, seed
 def searched(sampler, ratio, outcome, trials=24):
     progress = CellProgress(cell(ratio))
     for number in range(trials):
-        run = Run("", number, None, suggest(progress, number, sampler))
-        vars(run).update(outcome(run.params))
-        progress.add(run)
+        params = suggest(progress, number, sampler)
+        progress.add(trial(number, params, outcome(params)))
     return progress
 
 
 def test_the_sampler_sees_the_trials_of_earlier_drivers(monkeypatch):
-    """S2."""
     progress, seen, ask = searched("tpe", 1, lambda params: update(params["dfg.lr"]), 4), [], optuna.Study.ask
     monkeypatch.setattr(optuna.Study, "ask", lambda study, space: seen.extend(study.trials) or ask(study, space))
     suggest(progress, 4, "tpe")
     assert [(trial.params, trial.value) for trial in seen] == [(run.params, run.val_h) for run in progress.trials]
 
 
+@pytest.mark.slow
 def test_importance_finds_a_listed_setting_in_ten_trials():
     def outcome(params):
         return update(params["dfg.semantics.power"] + 0.1 * params["dfg.semantics.flatten"])
@@ -189,12 +216,13 @@ def test_importance_finds_a_listed_setting_in_ten_trials():
 
 def test_trials_at_one_point_give_no_importances():
     params = suggest(CellProgress(cell()), 0, "tpe")
-    assert importances(CellProgress(cell(), [Run("", n, None, params, **update(n)) for n in range(6)])) == {}
+    assert importances(CellProgress(cell(), [trial(n, params, update(n)) for n in range(6)])) == {}
 
 
+@pytest.mark.slow
 def test_the_sampler_learns_to_avoid_divergence():
     def outcome(params):
-        return {"state": "diverged"} if params["dfg.lr"] > 0.0021 else update(params["dfg.semantics.flatten"])
+        return Update("diverged") if params["dfg.lr"] > 0.0021 else update(params["dfg.semantics.flatten"])
 
     def diverged(sampler):
         searches = (searched(sampler, ratio, outcome) for ratio in range(6))
@@ -203,6 +231,7 @@ def test_the_sampler_learns_to_avoid_divergence():
     assert diverged("tpe") < 0.6 * diverged("random")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "nth", "late"),  # a cell's own run is made and ended first
     [
@@ -229,7 +258,7 @@ def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatc
 
     monkeypatch.setattr(MlflowClient, method, flaky)
     record = Record(tmp_path)
-    run = Run(cell().id, 0, None, {}, **update(5) | {"points": [["loss", 1, 0.5], ["loss", 2, 0.25]], "ended": 1e9})
+    run = replace(trial(0, {}, update(5), cell().id), points=[["loss", 1, 0.5], ["loss", 2, 0.25]], ended=1e9)
     record.save(run)
     tracker = Tracker(record, Manifest("title", {}, {"toy": {"hashes": {}}}, [cell()], 1), [])
     tracker.follow(run)
