@@ -68,6 +68,9 @@ class Predictor:
     ratio: float = 1
     plug_in: str = ""  # the hash of its file
     numbered: bool = False  # the estimator was given its classes as numbers, and answers with numbers
+    # Format 2 has none of these.
+    reading: list[dict[str, Any]] = field(default_factory=list)  # how a table's columns become features
+    prompt: str = ""  # that turns the name of an added class into a phrase
     source: str = field(default="", compare=False)  # its plug-in's text, if the user gave that. It is never stored
 
     def files(self) -> dict[str, bytes]:
