@@ -1,7 +1,7 @@
-"""Finds the rows that repeat an earlier row: the same class, and the same features or image file."""
+"""Finds the rows that repeat an earlier row: the same class, and the same features, image file or text."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,15 @@ from numpy.typing import NDArray
 from zerodiff_core.data.image_store import ImageStore
 
 
-def find_originals(labels: NDArray[np.int64], features: NDArray[Any], images: ImageStore | None) -> NDArray[np.int64]:
+def find_originals(
+    labels: NDArray[np.int64], features: NDArray[Any], images: ImageStore | None, texts: Sequence[str]
+) -> NDArray[np.int64]:
     """For each row, the first that equals it."""
     if images:
         return _originals(labels, np.array(images.checksums()), images.read)
+    if texts:
+        words = [" ".join(text.casefold().split()) for text in texts]
+        return _originals(labels, np.array([hash(each) for each in words]), lambda row: words[row].encode())
     if not features.shape[1]:  # the images are not attached yet
         return np.arange(len(labels))
     # -0.0 equals 0.0, so the shift drops the sign bit, and the addition clears that of a zero.

@@ -21,7 +21,7 @@ class Dataset:
 
     name: str
     semantics_name: str
-    features: Floats  # [rows, width], with no columns for images, and in float64 if float32 would blur a column
+    features: Floats  # [rows, width], with no columns for images and texts
     labels: Indices
     semantics: Floats  # [classes, width]
     class_names: tuple[str, ...]
@@ -34,6 +34,11 @@ class Dataset:
     images: ImageStore | None = None
     columns: tuple[str, ...] = ()  # the features' names, if they have any
     attributes: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes semantics
+    reading: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes features
+    texts: tuple[str, ...] = ()  # the samples, where they are texts
+    text_model: str = ""  # the sentence model that encodes them
+    class_texts: tuple[tuple[str, ...], ...] = ()  # each class's phrases, for an encoder that reads both
+    prompt: str = ""  # what made a phrase of each class's name
     sampleless: tuple[int, ...] = ()  # unseen classes that have no rows at all
     reference: str = ""  # as the user gave it
     whole: "Dataset | None" = None  # the data that this was cut from, where that has no test rows of its own
@@ -41,6 +46,13 @@ class Dataset:
     @property
     def id(self) -> str:
         return self.name if self.semantics_name == "att" else f"{self.name}:{self.semantics_name}"
+
+    @property
+    def takes(self) -> str:
+        """What a sample is, also where there is none yet."""
+        if self.images:
+            return "images"
+        return "texts" if self.text_model else "features"
 
     @property
     def seen(self) -> Indices:
@@ -56,17 +68,18 @@ class Dataset:
 
     @cached_property
     def hashes(self) -> dict[str, str]:
+        samples = (self.texts, self.text_model) if self.takes == "texts" else (self.features, self.representations)
         return {
-            "features": self.images.hash if self.images else digest(self.features, self.representations),
+            "features": self.images.hash if self.images else digest(*samples),
             "labels": digest(self.labels, self.class_names),
-            "semantics": digest(self.semantics),
+            "semantics": digest(self.semantics, self.class_texts) if self.class_texts else digest(self.semantics),
             "splits": digest(self.trainval, self.test_seen, self.test_unseen, self.subsets),
         }
 
     @cached_property
     def originals(self) -> Indices:
         """For each row, the first of its copies."""
-        return find_originals(self.labels, self.features, self.images)
+        return find_originals(self.labels, self.features, self.images, self.texts)
 
     def copies_training_row(self, rows: Indices) -> NDArray[np.bool_]:
         return np.isin(self.originals[rows], self.originals[self.trainval])
@@ -76,6 +89,8 @@ class Dataset:
         given, tuned = self.representations, ", fine-tuned" if self.fine_tuned else ""
         if self.images:
             samples = {"images": f"{len(self.labels):,}, typically {self.images.side} pixels on the short side"}
+        elif self.takes == "texts":
+            samples = {"texts": f"{len(self.texts):,}, for {self.text_model}"}
         else:
             samples = {
                 "features": f"{len(self.features):,} rows of {self.features.shape[1]:,}, "

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os
 import re
 import statistics
 from collections import defaultdict
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +24,9 @@ from zerodiff_core.data.tables.classes import ClassTable
 from zerodiff_core.data.tables.formats import open_samples
 from zerodiff_core.data.tables.formats.arrays import load_array, texts
 from zerodiff_core.data.tables.joining import Rows, join
+from zerodiff_core.data.tables.phrases import PROMPTS, phrases
 from zerodiff_core.data.tables.samples import Samples
-from zerodiff_core.data.tables.sheet import key
+from zerodiff_core.data.tables.sheet import as_text, key
 from zerodiff_core.data.xlsa import image_files, read_xlsa
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.limits import matrix_within
@@ -63,8 +66,37 @@ def from_images(root: Path, classes: str, folder: Path, text_model: str = TEXT_M
     return without_leaks(replace(data, images=_stored_images(files, *_inspected(files), folder))), []
 
 
+def from_memory(X: Any, y: Any, classes: Any, scratch: Path, text_model: str = "", prompt: str = "") -> Imported:
+    """X is an array, a data frame, or a list of images' paths or of texts. Images are copied into `scratch`."""
+    table, labels, text_model = ClassTable(classes), list(map(as_text, np.ravel(y).tolist())), text_model or TEXT_MODEL
+    if len(X) != len(labels) or not labels:
+        raise InputError(f"X has {len(X):,} rows, and y has {len(labels):,}")
+    rows = Rows("X", np.empty((len(X), 0), np.float32), labels, [], lambda row, column: f"{column} {row}")
+    if not hasattr(X, "columns") and isinstance(next(iter(X)), str | os.PathLike):
+        if os.path.isfile(next(iter(X))):  # noqa: PTH113
+            return join_images(ImageFiles.listed(X), labels, [], table, scratch, text_model, prompt)
+        data, order, notes = join(rows, table, text_model)
+        texts, prompt = tuple(X[i] for i in order), prompt or PROMPTS["texts"]
+        return replace(
+            data, texts=texts, text_model=text_model, prompt=prompt, class_texts=phrases(table, prompt)
+        ), notes
+    if hasattr(X, "columns"):
+        samples = Samples(Path("X"), list(map(str, X.columns)))
+        rows.splits = list(map(as_text, X.iloc[:, samples.roles["split"]])) if "split" in samples.roles else []
+        X, rows.columns = X.iloc[:, samples.features], [samples.header[i] for i in samples.features]
+    rows.features = np.array(X, np.float32)
+    data, _, notes = join(rows, table, text_model)
+    return data, notes
+
+
 def join_images(
-    files: ImageFiles, labels: Sequence[str], splits: Sequence[str], table: ClassTable, folder: Path, text_model: str
+    files: ImageFiles,
+    labels: Sequence[str],
+    splits: Sequence[str],
+    table: ClassTable,
+    folder: Path,
+    text_model: str,
+    prompt: str = "",
 ) -> Imported:
     rows = Rows("the images", np.empty((len(labels), 0), np.float32), labels, splits, lambda i, _: files.names[i])
     try:
@@ -74,7 +106,8 @@ def join_images(
     data, order, notes = join(rows, table, text_model)
     ordered = replace(files, names=[files.names[i] for i in order])
     images = _stored_images(ordered, [rows.fingerprints[i] for i in order], side, folder)
-    return without_leaks(replace(data, images=images)), notes
+    prompt = prompt or PROMPTS["images"]
+    return without_leaks(replace(data, images=images, prompt=prompt, class_texts=phrases(table, prompt))), notes
 
 
 def _places(names: Sequence[str], table: ClassTable) -> tuple[list[str], list[str]]:

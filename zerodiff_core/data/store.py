@@ -16,15 +16,18 @@ from zerodiff_core.limits import matrix_within, within
 from zerodiff_core.runtime.files import check_format, undamaged, write_json
 from zerodiff_core.runtime.keys import digest
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, ARRAYS = "dataset.json", "arrays.safetensors"
 STORED = "features", "labels", "semantics", "trainval", "test_seen", "test_unseen"
 LISTED = "class_names", "columns", "sampleless"
+SINCE_FORMAT_2: dict[str, Any] = {"reading": [], "texts": [], "text_model": "", "class_texts": [], "prompt": ""}
 
 
 def write_imported(data: Dataset, folder: Path) -> None:
     safetensors.numpy.save_file({name: getattr(data, name) for name in STORED}, folder / ARRAYS)
-    described = {name: getattr(data, name) for name in (*LISTED, "semantics_name", "attributes", "hashes")}
+    described = {
+        name: getattr(data, name) for name in (*LISTED, *SINCE_FORMAT_2, "semantics_name", "attributes", "hashes")
+    }
     images = data.images and {name: value for name, value in vars(data.images).items() if name != "folder"}
     described |= {"images": images, "subsets": {str(ratio): rows.tolist() for ratio, rows in data.subsets.items()}}
     write_json(folder / DESCRIPTION, {"format": FORMAT, "checksum": digest(described)} | described)
@@ -44,6 +47,8 @@ def read_imported(folder: Path, semantics_name: str) -> Dataset:
         within(folder, "classes", len(arrays["semantics"]))
         fields: dict[str, Any] = {name: arrays[name] for name in STORED}
         fields.update({name: tuple(described[name]) for name in LISTED})
+        fields.update({name: described.get(name, absent) for name, absent in SINCE_FORMAT_2.items()})
+        fields.update(texts=tuple(fields["texts"]), class_texts=tuple(map(tuple, fields["class_texts"])))
         data = Dataset(
             name=folder.name,
             semantics_name=described["semantics_name"],
