@@ -34,7 +34,10 @@ services:
   mlflow:
     build: {context: .., dockerfile: infra/Dockerfile}
     image: zerodiff
-    command: mlflow server --host 0.0.0.0 --port 5050 --workers 2 --app-name basic-auth
+    # Under uvicorn, MLflow adds an assistant that runs commands, and has no switch.
+    command: >-
+      mlflow server --host 0.0.0.0 --port 5050 --workers 2 --app-name basic-auth
+      --gunicorn-opts "--threads 8 --no-control-socket"
     environment:
       <<: *keys
       AWS_ENDPOINT_URL: http://s3:8333

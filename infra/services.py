@@ -126,7 +126,9 @@ class Services(ExitStack):
             "MLFLOW_MODEL_CATALOG_URI": "",
         }
         flags = f"--host {self.host} --port {MLFLOW_PORT} --workers 1 --app-name basic-auth"
-        self.start("mlflow", [sys.executable, "-m", "mlflow", "server", *flags.split()], env)
+        # Under uvicorn, MLflow adds an assistant that runs commands on this machine, and has no switch.
+        command = [sys.executable, "-m", "mlflow", "server", *flags.split()]
+        self.start("mlflow", [*command, "--gunicorn-opts", "--threads 8 --no-control-socket"], env)
         self.watch(lambda: urllib.request.urlopen(f"http://{address}/health"))
 
 

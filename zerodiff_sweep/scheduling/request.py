@@ -43,7 +43,7 @@ class Request:
                 cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget, code=code)
                 cells += [replace(cell, ratio=r, family=family, varied=varied, probes=spec.probes) for r in spec.ratios]
         described = {name: _described(data, spec) for name, data in datasets.items()}
-        protocol = {"version": 1, "folds": options.folds, "outer_split": options.outer_split}
+        protocol = {"folds": options.folds, "outer_split": options.outer_split}
         manifest = Manifest(spec.title, protocol, described, cells, site.capacity.workers, against=spec.against)
         return cls(manifest, datasets, site, options)
 

@@ -16,8 +16,9 @@ import torch
 
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
-from zerodiff_core.errors import Diverged
+from zerodiff_core.errors import Diverged, some
 from zerodiff_core.evaluation.protocol import confirm, validate
+from zerodiff_core.evaluation.provenance import dependencies
 from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.context import Runtime
@@ -37,6 +38,11 @@ from zerodiff_sweep.study.options import Options
 
 Send = Callable[[Update], None]
 CURVE_SECONDS = 15  # between updates that only carry curves
+_checked: set[str] = set()  # the revisions whose code this process has been found to have
+
+
+class CodeChanged(Exception):
+    """A worker has other code than its sweep began with, so its result would be filed under the wrong revision."""
 
 
 @dataclass(kw_only=True)
@@ -101,6 +107,7 @@ class Worker:
         reporter = Reporter(send, self.hardware, self.cache(), salt, watchdog)
         work = self.search if run.seed is None else self.confirm
         try:
+            _check_code(self.cells[run.cell])
             with self.hardware.sharing_card(run.sharers):
                 work(run, reporter)
         except (Exception, SystemExit, KeyboardInterrupt) as error:  # a plug-in can raise any of them
@@ -140,6 +147,19 @@ class Worker:
         for name, content in files.items():
             self.link.write(artifacts(self.folder, run) / name, content)
         reporter.send(Update("complete", scores=result.scores, by_class=result.by_class, details=result.details))
+
+
+def _check_code(cell: Cell) -> None:
+    """Once is enough, since a process imports each module once."""
+    if cell.revision in _checked:
+        return
+    found = dependencies(cell.recipe)
+    if changed := [name for name in found | cell.code if found.get(name) != cell.code.get(name)]:
+        raise CodeChanged(
+            f"{some(changed)} changed after the sweep began, or differs on this node. "
+            "Undo the edit to go on, or run the command again to use the new code"
+        )
+    _checked.add(cell.revision)
 
 
 def _failure(error: BaseException) -> Update:

@@ -35,6 +35,7 @@ def test_the_cluster_file_passes_rays_schema_and_scales_from_zero_to_a_cap():
     assert Capacity.of(possible_nodes(config, joined=[]), Options()) == Capacity(workers=16, sharers=4, threads=1)
 
 
+@pytest.mark.slow
 def test_what_is_not_filled_in_is_named(tmp_path, capsys):
     options = "--out", str(tmp_path / "out"), "--cluster", str(ROOT / "ray_cluster.yaml")
     assert main(["sweep", "limited_data", *options]) == 2
@@ -55,6 +56,7 @@ def test_what_is_not_filled_in_is_named(tmp_path, capsys):
     assert up.returncode and "`head_ip` and list of `worker_ips`" in up.stdout + up.stderr
 
 
+@pytest.mark.slow
 def test_nodes_are_created_and_ended(aws, tmp_path, monkeypatch):
     """S13, on moto."""
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -88,6 +90,7 @@ def test_nodes_are_created_and_ended(aws, tmp_path, monkeypatch):
     assert [node["State"]["Name"] for node in nodes()] == ["terminated"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs docker-compose")
 def test_the_compose_file_validates_and_publishes_only_ports_with_credentials(tmp_path):
     compose = ["docker-compose", "--file", ROOT / "infra" / "compose.yaml"]

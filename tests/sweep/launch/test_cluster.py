@@ -1,5 +1,6 @@
 """The lab set-up for real: `ray up` over SSH onto two hosts, with MLflow on PostgreSQL, and SeaweedFS."""
 
+import base64
 import json
 import os
 import shutil
@@ -85,9 +86,9 @@ def lab(tmp_path, monkeypatch):
         yield lab
 
 
-def status_of(url):
+def status_of(url, **headers):
     try:
-        return urllib.request.urlopen(url).status
+        return urllib.request.urlopen(urllib.request.Request(url, headers=headers)).status
     except urllib.error.HTTPError as error:
         return error.code
 
@@ -98,7 +99,8 @@ def check_the_services_are_closed(lab, sweep):
     assert {address for address in listening if address[0] != "127.0.0.1"} == {(SERVICES, 8333), (SERVICES, 5050)}
     assert status_of(f"http://{SERVICES}:8333/zerodiff/.ready") == 403
     assert status_of(f"http://{SERVICES}:5050/api/2.0/mlflow/experiments/get?experiment_id=0") == 401
-    assert status_of(f"http://{SERVICES}:5050/ajax-api/3.0/mlflow/assistant/config") == 401
+    login = "Basic " + base64.b64encode(f"admin:{lab.secrets['MLFLOW_TRACKING_PASSWORD']}".encode()).decode()
+    assert status_of(f"http://{SERVICES}:5050/ajax-api/3.0/mlflow/assistant/config", Authorization=login) == 404
     assert "SignatureDoesNotMatch" in sweep.run(status=2, wrapper=["env", "AWS_SECRET_ACCESS_KEY=wrong"])
 
 

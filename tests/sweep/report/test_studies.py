@@ -25,7 +25,7 @@ ODD = "<b>a_b & 50%"
 SHORT = {"drg.length": 5, "dfg.length": 5, "model.length": 5, "head.iterations": 5, "classifier.epochs": 1}
 # Each study's number of rows at one ratio, and the files that it has besides every study's.
 EXPECTED = {
-    "benchmark": (12, []),
+    "benchmark": (14, []),
     "limited_data": (3, ["figures/tsne-digits.pdf"]),
     "ablation": (10, []),
     "extractors": (6, []),
@@ -51,6 +51,7 @@ def test_every_study_has_a_script_and_a_test():
     assert tuple(probes.PROBES) == spec.PROBES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", EXPECTED)
 def test_a_study_runs_on_digits(tmp_path, monkeypatch, study):
     monkeypatch.setattr(probes, "SDI_ROWS", 20)
@@ -68,7 +69,7 @@ def test_a_study_runs_on_digits(tmp_path, monkeypatch, study):
         assert computed(out, "dfg").sum() == 2 * 4 and not computed(out, "dfg").filter(like="N_syn").any()
         assert results.loc["N_syn 1, cosine", "h"] != results.loc["N_syn 1000, cosine", "h"]
     if study == "denoising_steps":
-        assert computed(out, "dfg").sum() == computed(out, "ddgan").sum() == 2
+        assert computed(out, "dfg").sum() == computed(out, "model").sum() == 2
         assert results.loc["ddgan, steps 1", "ausuc"] != results.loc["ddgan, steps 4", "ausuc"]
     if study == "extractors":
         assert results.loc["vaegan, ce", "ausuc"] != results.loc["vaegan, sc", "ausuc"]
@@ -89,6 +90,7 @@ def odd(tmp_path_factory):
     return sweep
 
 
+@pytest.mark.slow
 @needs_browser
 def test_the_report_opens_offline_and_names_stay_text(odd, tmp_path):
     alone = Path(shutil.copy(odd.out / "report.html", tmp_path))
@@ -110,6 +112,7 @@ def test_the_report_opens_offline_and_names_stay_text(odd, tmp_path):
         assert [entry for entry in driver.get_log("browser") if entry["level"] != "INFO"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles_and_names_stay_text(odd, tmp_path):
     table = (odd.out / "table.tex").read_text()
@@ -119,6 +122,7 @@ def test_the_latex_compiles_and_names_stay_text(odd, tmp_path):
     assert r"\textless{}b\textgreater{}a\_b \& 50\%" in table and (tmp_path / "paper.pdf").exists()
 
 
+@pytest.mark.slow
 def test_the_report_names_its_origin_and_is_rebuilt_from_the_record_alone(odd, tmp_path):
     def without_ids(folder):
         return re.sub(r"runs/\w{32}", "", (folder / "report.html").read_text())
@@ -132,6 +136,7 @@ def test_the_report_names_its_origin_and_is_rebuilt_from_the_record_alone(odd, t
     assert "fANOVA" in next(tmp_path.glob("figures/cells/*.svg")).read_text()
 
 
+@pytest.mark.slow
 def test_the_report_is_refreshed_while_a_sweep_runs(odd, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "REFRESH_SECONDS", 0.01)
     shutil.copytree(odd.out / "record", tmp_path / "record", ignore=shutil.ignore_patterns("*seed-1.json"))
@@ -141,6 +146,7 @@ def test_the_report_is_refreshed_while_a_sweep_runs(odd, tmp_path, monkeypatch):
     assert "1 runs are left. This page is rewritten" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_optuna_dashboard_opens_the_studies(odd):
     from optuna_dashboard._storage_url import get_storage
 

@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import pytest
 
 from tests.sweep import harness
-from tests.sweep.harness import Sweep
+from tests.sweep.harness import Sweep, wait_for
 from zerodiff_sweep.cli import main
 from zerodiff_sweep.scheduling.post_mortem import last_update
 from zerodiff_sweep.scheduling.run_log import GAP, LIMIT_BYTES, RunLog
@@ -42,7 +43,8 @@ CONDUCTS = {
     "exits": "sys.exit(0)",
     "leaks": "sys.leak = b'x' * 600_000_000; print(os.getpid())",
     "prints": "print('out'); print('err', file=sys.stderr); ctypes.CDLL(None).puts(b'from C')",
-    "quiet": "pass",
+    "quiet": "import helper; torch.randn(helper.DRAWS)",
+    "edited": "import edited_helper",
 }
 
 
@@ -57,8 +59,14 @@ def done(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     methods = [plugin(folder, name, conduct) for name, conduct in CONDUCTS.items()]
     sweep = Sweep(folder, methods=methods, trials=1, seeds=1, stall_minutes=0.3, set={"model.length": 10})
+    sweep.env["PYTHONPATH"] = os.pathsep.join([str(folder), *sys.path])
+    for name in ("helper", "edited_helper"):
+        (folder / f"{name}.py").write_text("DRAWS = 1")
     try:
-        sweep.run(status=1)
+        sweep.start()
+        wait_for((sweep.out / "sweep.json").exists)
+        (folder / "edited_helper.py").write_text("DRAWS = 100")
+        sweep.finish(1)
     finally:
         sweep.stop()
     return sweep
@@ -94,6 +102,23 @@ class TestOneSweep:
         assert [set(log.splitlines()) for log in logs(done, "prints")] == [{"out", "err", "from C"}] * 2
         assert not logs(done, "quiet")
 
+    def test_mlflow_has_the_log_of_a_failed_run_and_of_a_finished_one(self, done, tmp_path):
+        copies = {run.data.tags["method"]: run.info.run_id for run in done.mlflow_runs()}
+        for method, text in (("hangs", "before"), ("prints", "from C")):
+            assert text in Path(done.mlflow().download_artifacts(copies[method], "log.txt", tmp_path)).read_text()
+
+    def test_code_that_is_edited_during_the_sweep_gives_no_result(self, done):
+        [run] = runs(done, "edited")
+        assert run["state"] == "failed" and "edited_helper changed after the sweep began" in run["cause"]
+
+    def test_an_edit_to_a_plugins_import_gets_its_own_result_from_the_same_cache(self, done, make_sweep):
+        (done.folder / "helper.py").write_text("DRAWS = 1000")
+        edited = make_sweep(**done.spec | {"methods": [str(done.folder / "quiet.py")]})
+        edited.env = done.env
+        edited.run("--cache", str(done.folder / "cache"))
+        before, after = (sweep.rows("results.csv")[-1] for sweep in (done, edited))
+        assert before["revision"] != after["revision"] and before["ausuc"] != after["ausuc"]
+
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray watches memory only on Linux")
@@ -117,10 +142,10 @@ def test_train_does_not_succeed_when_a_plugin_exits(tmp_path, capsys):
 # Each healthy phase outlasts the limit, and the last phase hangs.
 WATCHED = """
 import sys, time
-from zerodiff_core.methods.plugin import load
+from zerodiff_core.methods.plugin import run_file
 from zerodiff_sweep.scheduling.watchdog import Watchdog
 
-model = sys.modules[load("slow", sys.argv[1])[0].__module__]
+model = run_file("slow", sys.argv[1])
 model.watchdog = watchdog = Watchdog(3)
 with watchdog.watching(meanwhile=lambda: None):
     time.sleep(4)

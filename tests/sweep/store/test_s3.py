@@ -7,7 +7,6 @@ from contextlib import nullcontext
 import pytest
 import torch
 from mlflow.artifacts import download_artifacts
-from zerodiff_core.methods.zerodiff.trainer import GeneratorTrainer
 
 from tests import toys
 from tests.sweep.harness import free_port, wait_for
@@ -16,6 +15,7 @@ from zerodiff_core.errors import InputError
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.cache import RESUME
 from zerodiff_core.runtime.context import Runtime
+from zerodiff_core.stages.model_trainer import ModelTrainer
 from zerodiff_sweep.cli import main
 from zerodiff_sweep.store import bucket, lease, s3_sync, uploads
 from zerodiff_sweep.store.bucket import Bucket, S3Error
@@ -124,7 +124,7 @@ def node_cache(folder):
 def test_another_node_goes_on_from_the_last_saved_state(tmp_path, monkeypatch):
     """The DRG has 40 steps, the state is saved every 25, and the first node is lost in step 31."""
     whole = toys.trial(toys.dataset(), toys.recipe(), toys.runtime(tmp_path / "alone"), folds=1)[1]
-    steps, step = [], GeneratorTrainer.step
+    steps, step = [], ModelTrainer.step
 
     def counted(trainer):
         steps.append(1)
@@ -132,7 +132,7 @@ def test_another_node_goes_on_from_the_last_saved_state(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return step(trainer)
 
-    monkeypatch.setattr(GeneratorTrainer, "step", counted)
+    monkeypatch.setattr(ModelTrainer, "step", counted)
     first, second = (Runtime(toys.CPU, node_cache(tmp_path / name), resume_seconds=0) for name in "ab")
     with pytest.raises(KeyboardInterrupt):
         toys.trial(toys.dataset(), toys.recipe(), first, folds=1)
