@@ -14,7 +14,7 @@ from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.layers import Generating, Linear, place
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.settings import ClassifierSettings
-from zerodiff_core.stages.synthesis import Evidence
+from zerodiff_core.stages.synthesis import TrainingSet
 
 NATS = 20
 MIN_BATCH = 32
@@ -23,28 +23,28 @@ CROWD_ROWS = 2048  # at most, which bounds that cost
 ZLA_TEMPERATURE, ZLA_BATCH, ZLA_HIDDEN = 0.04, 512, 256
 
 
-def fit_classifier(evidence: Evidence, settings: ClassifierSettings) -> Tensors:
+def fit_classifier(training: TrainingSet, settings: ClassifierSettings) -> Tensors:
     """A `VIEW.weight` for each view that it reads, and a `bias`. With a `VIEW.centre`, rows get unit length first."""
     shares = {"v": 1 - settings.r_weight, "r": settings.r_weight}
     shares = (
         {view: share for view, share in shares.items() if share}
-        if len(evidence.real) > 1
-        else dict.fromkeys(evidence.real, 1)
+        if len(training.real) > 1
+        else dict.fromkeys(training.real, 1)
     )
     if settings.kind == "softmax":
-        return _fit_softmax(evidence, list(shares), settings)
-    classifier: Tensors = {"bias": evidence.a.new_zeros(len(evidence.a))}
+        return _fit_softmax(training, list(shares), settings)
+    classifier: Tensors = {"bias": training.a.new_zeros(len(training.a))}
     for view, share in shares.items():
-        centre, real = evidence.real_means[view]
+        centre, real = training.real_means[view]
         key = view, replace(settings, r_weight=0, smoothing=0, crowding=0)
-        if settings.kind == "zla" and key not in evidence.adjusted:
-            evidence.adjusted[key] = _adjusted(evidence, view, settings)
-        prototypes = evidence.adjusted[key] if settings.kind == "zla" else evidence.synthetic_means[view]
+        if settings.kind == "zla" and key not in training.adjusted:
+            training.adjusted[key] = _adjusted(training, view, settings)
+        prototypes = training.adjusted[key] if settings.kind == "zla" else training.synthetic_means[view]
         # A mean of few rows is noisy, and the model's own idea of a seen class draws on its neighbours.
         prototypes = torch.cat([real.lerp(prototypes[: len(real)], settings.smoothing), prototypes[len(real) :]])
         classifier |= {f"{view}.centre": centre, f"{view}.weight": share * normalize(prototypes - centre).T}
     if settings.crowding:
-        classifier["bias"] = -settings.crowding * _crowding(classifier, evidence)
+        classifier["bias"] = -settings.crowding * _crowding(classifier, training)
     return classifier
 
 
@@ -58,24 +58,24 @@ def classify(classifier: Tensors, views: Tensors) -> Tensor:
     return scores
 
 
-def _crowding(classifier: Tensors, evidence: Evidence) -> Tensor:
+def _crowding(classifier: Tensors, training: TrainingSet) -> Tensor:
     """Each class's mean score on the real rows of other classes that it scores highest. Such hubs take wrong rows."""
-    every = -(-len(evidence.task.labels) // CROWD_ROWS)
-    scores = classify(classifier, {view: x[::every] for view, x in evidence.real.items()})
-    scores.scatter_(1, evidence.task.labels[::every, None], -1)
-    count = max(1, min(NEIGHBOURS * len(scores) // evidence.task.seen, len(scores) // 4))
+    every = -(-len(training.task.labels) // CROWD_ROWS)
+    scores = classify(classifier, {view: x[::every] for view, x in training.real.items()})
+    scores.scatter_(1, training.task.labels[::every, None], -1)
+    count = max(1, min(NEIGHBOURS * len(scores) // training.task.seen, len(scores) // 4))
     crowding = scores.T.contiguous().topk(count, dim=1, sorted=False).values.mean(1)
     return crowding - crowding.mean()
 
 
-def _fit_softmax(evidence: Evidence, views: list[str], settings: ClassifierSettings) -> Tensors:
-    rows, y = evidence.training_rows
-    with evidence.stream("classifier"):
-        layer = Linear(sum(rows[view].shape[1] for view in views), len(evidence.a), std=0.02)
-        place(layer, evidence.hardware)
+def _fit_softmax(training: TrainingSet, views: list[str], settings: ClassifierSettings) -> Tensors:
+    rows, y = training.training_rows
+    with training.stream("classifier"):
+        layer = Linear(sum(rows[view].shape[1] for view in views), len(training.a), std=0.02)
+        place(layer, training.hardware)
         adam = Adam(layer, settings.lr)
         for _ in range(settings.epochs):
-            for batch in torch.randperm(len(y), device=y.device).split(max(evidence.scaled_n_syn, MIN_BATCH)):
+            for batch in torch.randperm(len(y), device=y.device).split(max(training.scaled_n_syn, MIN_BATCH)):
                 cross_entropy(layer(*(rows[view][batch] for view in views)), y[batch]).backward()
                 adam.step()
     weights = zip(views, (layer.weight / NATS).split([rows[view].shape[1] for view in views]), strict=True)
@@ -88,14 +88,14 @@ def log_priors(labels: Tensor, unseen: int, seen_odds: float) -> Tensor:
     return (torch.cat([of_seen, of_seen.new_full((unseen,), 1 / unseen)]) / (1 + seen_odds)).log()
 
 
-def _adjusted(evidence: Evidence, view: str, settings: ClassifierSettings) -> Tensor:
+def _adjusted(training: TrainingSet, view: str, settings: ClassifierSettings) -> Tensor:
     """ZLA's prototypes, from a net on the semantics. They get the mean length of the real ones."""
-    (rows, y), (centre, real), a = evidence.training_rows, evidence.real_means[view], evidence.a
+    (rows, y), (centre, real), a = training.training_rows, training.real_means[view], training.a
     x = normalize(rows[view] - centre)
-    priors = log_priors(evidence.task.labels, len(a) - len(real), settings.seen_odds)
-    with evidence.stream("classifier", view):
+    priors = log_priors(training.task.labels, len(a) - len(real), settings.seen_odds)
+    with training.stream("classifier", view):
         net = Generating(a.shape[1], ZLA_HIDDEN, x.shape[1], a.shape[1], settings.shortcut)
-        place(net, evidence.hardware)
+        place(net, training.hardware)
         adam = Adam(net, settings.lr, weight_decay=1e-4)
         for _ in range(settings.epochs):
             for batch in torch.randperm(len(x), device=x.device).split(min(ZLA_BATCH, -(-len(x) // 10))):

@@ -45,7 +45,7 @@ class Extraction:
             raw = {name: blur_exposed(x, labels) for name, x in raw.items()}
         self.widths = {name: x.shape[1] for name, x in raw.items()}
         source = digest([each.key for each in self.tunings.values()]) if data.images else data.hashes["features"]
-        source = digest(source, split.makes_model)
+        source = runtime.key("rows", Extraction, source, split.makes_model)
         self.task, self.head = Task.of(data, split, raw, source), {}
         self.views = "both" if data.images else own.views
         if self.views != "both":

@@ -14,7 +14,7 @@ from zerodiff_core.stages.classifier import classify, fit_classifier
 from zerodiff_core.stages.feature_space import apply_space
 from zerodiff_core.stages.model import Scorer
 from zerodiff_core.stages.pipeline import Pipeline
-from zerodiff_core.stages.synthesis import Evidence
+from zerodiff_core.stages.synthesis import TrainingSet
 from zerodiff_core.stages.task import Checkpoint
 from zerodiff_core.stages.views import apply_layer
 
@@ -31,7 +31,7 @@ class Fitted:
         *earlier, self.model = self.pipeline.models(self.checkpoint)
         self.semantics = self.model.problem.semantics
         self.sampler = self.model.sampler(earlier, partial(self.pipeline.hardware.stream, self.pipeline.task.stream))
-        self._latest: tuple[Any, Evidence] | None = None
+        self._latest: tuple[Any, TrainingSet] | None = None
 
     def synthesize(self, classes: Tensor, settings: Any) -> Tensors:
         """A row of each view for each of these class numbers."""
@@ -42,14 +42,14 @@ class Fitted:
             views["r"] = apply_space(part(self.checkpoint.state, "r"), apply_layer(layer, views["v"]))
         return views
 
-    def training_set(self, settings: Any) -> Evidence:
+    def training_set(self, settings: Any) -> TrainingSet:
         """Settings that differ only in their classifier share it."""
         key = replace(settings, classifier=None)
         if not self._latest or self._latest[0] != key:
             pipeline, synthesize = self.pipeline, partial(self.synthesize, settings=settings)
             n_syn = settings.synthesis.n_syn if hasattr(settings, "synthesis") else 1
             real = self.checkpoint.real
-            self._latest = key, Evidence(pipeline.task, pipeline.hardware, real, self.semantics, synthesize, n_syn)
+            self._latest = key, TrainingSet(pipeline.task, pipeline.hardware, real, self.semantics, synthesize, n_syn)
         return self._latest[1]
 
     def classifier(self, settings: Any) -> Tensors:

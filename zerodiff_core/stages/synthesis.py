@@ -17,7 +17,7 @@ CHUNK = 1024  # rows at a time, which keeps activations in the processor's cache
 
 
 @dataclass
-class Evidence:
+class TrainingSet:
     """Classifiers that differ in their own settings share it."""
 
     task: Task

@@ -1,8 +1,4 @@
-"""What a method is given, and what it gives back.
-
-A method is two functions. `fit(task, settings, runtime)` yields a `Checkpoint` now and then.
-`evidence(checkpoint, task, settings, hardware)` makes rows for any classes from one, also in a stored model.
-"""
+"""What the stages of a fit are given, and what they give back."""
 
 from dataclasses import dataclass
 
@@ -28,7 +24,6 @@ class Task:
     ratio: float
     stream: tuple[int, str]  # names the fit's random streams
     rows_key: str = ""  # changes with the training rows and their labels
-    semantics_key: str = ""
 
     @classmethod
     def of(cls, data: Dataset, split: Split, samples: Tensors, source_key: str) -> "Task":
@@ -43,7 +38,6 @@ class Task:
             split.ratio,
             (split.seed, split.name),
             digest(source_key, split.train, labels),
-            digest(data.semantics[seen]),
         )
 
 

@@ -28,7 +28,7 @@ class FeatureSpaces:
             self.add("r", task.samples["representations"], task.rows_key)
 
     def add(self, view: str, x: Tensor, source_key: str) -> None:
-        self.keys[view] = key = self.runtime.key("space", view, source_key, self.settings)
+        self.keys[view] = key = self.runtime.key("space", FeatureSpaces, view, source_key, self.settings)
         space = self.runtime.once(key, lambda: fit_space(x, self.task.labels, self.settings))
         self.state |= nest(**{view: space})
         self.rows[view] = apply_space(space, x)

@@ -17,7 +17,7 @@ from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.tensors import part
-from zerodiff_core.stages.synthesis import Evidence
+from zerodiff_core.stages.synthesis import TrainingSet
 from zerodiff_core.stages.training import Training
 
 DATA = toys.dataset()
@@ -141,8 +141,8 @@ def test_a_given_r_takes_the_heads_place(runtime):
 
 @pytest.mark.parametrize(("kind", "draws"), [("softmax", {(18, 15), (24, 15)}), ("cosine", {(0, 50)})])
 def test_n_syn_is_scaled_with_the_ratio_where_rows_are_trained_on(runtime, monkeypatch, kind, draws):
-    asked, draw = set(), Evidence._draw
-    monkeypatch.setattr(Evidence, "_draw", lambda self, *rows: asked.add(rows) or draw(self, *rows))
+    asked, draw = set(), TrainingSet._draw
+    monkeypatch.setattr(TrainingSet, "_draw", lambda self, *rows: asked.add(rows) or draw(self, *rows))
     toys.trial(DATA, toys.recipe({"synthesis.n_syn": 50, "classifier.kind": kind}), runtime, ratio=0.3)
     assert asked == draws  # the first class drawn, and the rows of each
 

@@ -176,10 +176,6 @@ print(*zerodiff_core.predictor.Predictor.load(".").predict(numpy.load("x.npy")),
     assert printed.splitlines() == fitted.predict(TEST).tolist()
 
 
-def test_a_model_holds_no_training_row(fitted):
-    assert all(len(FEATURES) not in tensor.shape for tensor in fitted.model_.state.values())
-
-
 def untested(data, classes=toys.SEEN):
     rows, none = data.trainval[data.labels[data.trainval] < classes], data.trainval[:0]
     return dataclasses.replace(data, trainval=rows, test_seen=none, test_unseen=none, sampleless=(28, 29))

@@ -21,7 +21,7 @@ from zerodiff_core.stages.classifier import classify, fit_classifier
 from zerodiff_core.stages.contrastive import contrastive_loss
 from zerodiff_core.stages.feature_space import _eigen, apply_space, class_means, fit_space
 from zerodiff_core.stages.settings import SpaceSettings
-from zerodiff_core.stages.synthesis import Evidence
+from zerodiff_core.stages.synthesis import TrainingSet
 
 T = torch.arange(4)
 
@@ -160,7 +160,9 @@ def test_the_cosine_classifier():
     """Two seen classes at ±x. The model puts the first at +y, and an unseen class at (3, 4)."""
     real, synthetic = torch.tensor([[1.0, 0], [-1, 0]]), torch.tensor([[0.0, 1], [-1, 0], [3, 4]])
     task = SimpleNamespace(labels=torch.arange(2), seen=2, stream=())
-    evidence = Evidence(task, toys.CPU, {"v": real}, torch.zeros(3, 1), lambda classes: {"v": synthetic[classes]}, 500)
+    evidence = TrainingSet(
+        task, toys.CPU, {"v": real}, torch.zeros(3, 1), lambda classes: {"v": synthetic[classes]}, 500
+    )
 
     def scores(smoothing, crowding):
         settings = toys.recipe({"classifier.smoothing": smoothing, "classifier.crowding": crowding}).build({})
