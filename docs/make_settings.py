@@ -11,8 +11,8 @@ from zerodiff_sweep.study.options import Options
 from zerodiff_sweep.study.variant import shown
 
 FIELDS = {method: leaves(find_method(method).schema) for method in METHODS}
-VALUES = Recipe.of("zerodiff++", "fast", "", {}, {}, images=True).settings
-OWN = Recipe.of("zerodiff", "fast", "", {}, {}, images=True).settings
+VALUES = Recipe.of("zerodiff++", "fast", "", {}, {}, takes="images").settings
+OWN = Recipe.of("zerodiff", "fast", "", {}, {}, takes="images").settings
 
 
 def meaning(field):

@@ -12,7 +12,7 @@ from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.evaluation.protocol import confirm, validate
 from zerodiff_core.methods import METHODS, find_method
-from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.methods.recipe import ENCODER_ALONE, Recipe
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.hardware import Hardware
@@ -39,6 +39,7 @@ TINY_MODEL = {f"model.{name}": 32 for name in ("hidden", "critic_hidden", "batch
 EXAMPLE, SCORER, VARIANT = (
     str(Path(__file__).parents[1] / "examples" / f"{name}.py") for name in ("cvae", "two_towers", "mean_matching")
 )
+ON_FEATURES = [name for name in METHODS if name != ENCODER_ALONE]
 MODELS = [name for name in METHODS if "model.lr" in leaves(find_method(name).schema)]  # the trained baselines
 CPU = Hardware("cpu", "float32", 1)
 
@@ -96,6 +97,7 @@ def backbone(folder, kind="resnet"):
         "convnextv2": staged | {"num_stages": 2},
         "vit": flat | {"intermediate_size": 16},
         "dinov2": flat,
+        "dinov2_with_registers": flat,
         "swin": {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 2, "image_size": 32},
     }
     torch.manual_seed(0)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 SHOWN_FAULTS = 200
 
 
-class InputError(Exception):
+class InputError(ValueError):
     """Bad input. Each argument is one fault, so that all can be shown at once."""
 
     def __str__(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from base64 import b64encode
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from zerodiff_core.data import load_data
 from zerodiff_core.errors import InputError
 from zerodiff_core.inference.new_classes import with_semantics
 from zerodiff_core.predictor import Predictor
+from zerodiff_core.serving import Served
 
 STORED = Path(__file__).parents[1] / "stored"
 DATA = toys.dataset()
@@ -60,3 +62,10 @@ def test_imported_tables_and_images_open_whole():
     assert [each["kind"] for each in tables.attributes] == ["number"] * 5 + ["yes/no", "category"]
     assert {images.images.read(row)[:4] for row in range(len(images.labels))} == {b"\x89PNG"}
     assert (len(images.trainval), len(images.test_seen), len(images.test_unseen)) == (12, 24, 12)
+
+
+def test_a_model_of_images_answers_as_it_did():
+    images, folder = load_data(str(STORED / "images-1")).images, STORED / "images-model-2"
+    answers = Served(Predictor.load(folder)).predict({"image": [b64encode(images.read(i)) for i in range(0, 48, 4)]})
+    expected = pd.read_csv(folder / "answers.csv")
+    pd.testing.assert_frame_equal(answers.drop(columns="unfamiliar"), expected, check_dtype=False, atol=0.01)

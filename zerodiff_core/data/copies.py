@@ -34,3 +34,12 @@ def _originals(labels: NDArray[np.int64], checksums: NDArray[Any], read: Callabl
     for row in np.flatnonzero(sizes[group] > 1).tolist():
         originals[row] = first.setdefault((labels[row], hashlib.sha1(read(row)).digest()), row)
     return originals
+
+
+def row_hashes(x: NDArray[Any]) -> NDArray[np.uint64]:
+    """Equal for rows that are equal in float32."""
+    factors = np.random.default_rng(0).integers(1 << 63, size=x.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+    blocks = np.array_split(x, x.size // (1 << 18) + 1)
+    return np.concatenate(
+        [np.einsum("ij,j", (rows.astype(np.float32) + 0).view(np.uint32), factors) for rows in blocks]
+    )

@@ -21,7 +21,7 @@ class Dataset:
 
     name: str
     semantics_name: str
-    features: Floats  # [rows, width], with no columns for images and texts
+    features: Floats  # [rows, width]. Images have no columns, and texts only those that stood beside them
     labels: Indices
     semantics: Floats  # [classes, width]
     class_names: tuple[str, ...]
@@ -34,7 +34,7 @@ class Dataset:
     images: ImageStore | None = None
     columns: tuple[str, ...] = ()  # the features' names, if they have any
     attributes: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes semantics
-    reading: list[dict[str, Any]] = field(default_factory=list)  # how a table's row becomes features
+    reading: list[dict[str, Any]] = field(default_factory=list)  # how a table's columns become features: see reading.py
     texts: tuple[str, ...] = ()  # the samples, where they are texts
     text_model: str = ""  # the sentence model that encodes them
     class_texts: tuple[tuple[str, ...], ...] = ()  # each class's phrases, for an encoder that reads both
@@ -68,7 +68,7 @@ class Dataset:
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        samples = (self.texts, self.text_model) if self.takes == "texts" else (self.features, self.representations)
+        samples = self.features, self.texts or self.representations
         return {
             "features": self.images.hash if self.images else digest(*samples),
             "labels": digest(self.labels, self.class_names),
@@ -84,8 +84,13 @@ class Dataset:
     def copies_training_row(self, rows: Indices) -> NDArray[np.bool_]:
         return np.isin(self.originals[rows], self.originals[self.trainval])
 
+    @property
+    def has_full_test(self) -> bool:
+        """Whether its test rows can give H, which takes seen and unseen classes."""
+        return bool(len(self.test_seen) and len(self.test_unseen))
+
     def summary(self) -> dict[str, str]:
-        counts = np.bincount(self.labels[self.trainval])[self.seen]
+        counts = np.bincount(self.labels[self.trainval])[self.seen].tolist() or [0]
         given, tuned = self.representations, ", fine-tuned" if self.fine_tuned else ""
         if self.images:
             samples = {"images": f"{len(self.labels):,}, typically {self.images.side} pixels on the short side"}
@@ -101,8 +106,8 @@ class Dataset:
         return samples | {
             "semantics": f"{self.semantics_name}, {self.semantics.shape[1]:,} wide",
             "classes": f"{len(self.seen)} seen, {len(self.unseen)} unseen",
-            "trainval": f"{len(self.trainval):,} rows, {counts.min()} to {counts.max()} a class",
-            "test": test if len(self.test_unseen) else "none, so scores are estimates from held-out classes",
+            "trainval": f"{len(self.trainval):,} rows, {min(counts)} to {max(counts)} a class",
+            "test": test if self.has_full_test else f"{test}, so H is estimated from held-out classes",
             "copies": self._copies() or "none",
             "subsets": ", ".join(f"{ratio * 100:g}%" for ratio in sorted(self.subsets)) or "none given",
             "hash": digest(self.hashes),

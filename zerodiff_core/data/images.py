@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps
 
 from zerodiff_core.errors import InputError, refuse
@@ -19,8 +18,9 @@ from zerodiff_core.limits import within
 
 T = TypeVar("T")
 FORMATS = "JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM"  # Pillow hands some others to outside programs
+IMAGE_ENDINGS = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"
 NO_IMAGES = ".txt", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".md", ".db", ".ini", ".mat"
-AT_A_TIME = 256
+AT_A_TIME = 64
 SRGB = ImageCms.createProfile("sRGB")
 
 
@@ -79,12 +79,15 @@ class ImageFiles:
         refuse(faults)
 
 
-def shown(content: bytes) -> Image.Image:
-    """Upright, in sRGB, and on white where it is transparent."""
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content), formats=FORMATS))
+def shown(content: bytes, side: int = 0) -> Image.Image:
+    """Upright, in sRGB, and on white where it is transparent. A large JPEG may be decoded at no less than `side`."""
+    image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+    if side:
+        image.draft(None, (side, side))
+    image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":  # Pillow would clip these to 0..255
         values = np.asarray(image)
-        usual_whites = (65535,) if ";16" in image.mode else (1, 255, 65535)
+        usual_whites = (4095, 65535) if ";16" in image.mode else (1, 255, 4095, 65535)  # cameras fill 12 bits
         white = min((each for each in usual_whites if each >= values.max()), default=values.max())
         image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
     profile = image.info.get("icc_profile")
@@ -94,15 +97,6 @@ def shown(content: bytes) -> Image.Image:
         with suppress(ImageCms.PyCMSError):  # viewers ignore a profile that is broken, or is for other channels
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), SRGB, outputMode="RGB") or image
     return image.convert("RGB")
-
-
-def pixels(content: bytes, size: int, zoom: float = 1, place: Sequence[float] = (0.5, 0.5)) -> NDArray[np.uint8]:
-    """[size, size, 3]: the largest square, or `zoom` of its side, at `place` from 0 to 1 across and down."""
-    image = shown(content)
-    side = min(image.size) * zoom
-    left, top = ((length - side) * share for length, share in zip(image.size, place, strict=True))
-    box = left, top, min(left + side, image.width), min(top + side, image.height)
-    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, box))
 
 
 def _files(folder: Path) -> list[Path]:

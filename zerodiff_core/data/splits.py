@@ -1,6 +1,6 @@
 """Which rows train and which are scored. Copies of a row stay together, and features decide nothing else."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from zerodiff_core.runtime.keys import derive_seed
 
 CLASS_GROUPS = 4  # a fold holds out a quarter of the classes, also when fewer folds are run
 TRAIN_SHARE = 0.8
+THIN_SHARE, THIN_ROWS = 1 / 3, 30  # a class is thin below this share of a typical one's rows, and below this many
 ROUGH_BELOW = 5  # held-out classes, for an estimate of accuracy
 
 
@@ -21,6 +22,7 @@ class Split:
     train: Indices
     held_out: Indices
     unseen: Indices  # classes
+    examples: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # the rows of thin classes
 
     @property
     def makes_model(self) -> bool:
@@ -37,19 +39,31 @@ def kept_rows(data: Dataset, ratio: float, seed: int) -> Indices:
     return np.union1d(given, drawn[~np.isin(data.labels[drawn], data.labels[given])])
 
 
+def trained_classes(data: Dataset) -> Indices:
+    """The seen classes but for the thin ones, whose few rows serve better as examples: see `adaptation`."""
+    labels, seen = data.labels[np.unique(data.originals[data.trainval])], data.seen
+    if len(seen) <= CLASS_GROUPS:
+        return seen
+    counts = np.bincount(labels)
+    trained = seen[counts[seen] >= min(THIN_SHARE * float(np.median(counts[labels])), THIN_ROWS)]
+    return trained if len(trained) >= CLASS_GROUPS else seen
+
+
 def final_split(data: Dataset, ratio: float, seed: int) -> Split:
     test = np.concatenate([data.test_seen, data.test_unseen])
-    return Split("final", ratio, seed, kept_rows(data, ratio, seed), test, data.unseen)
+    kept = kept_rows(data, ratio, seed) if len(data.trainval) else data.trainval
+    trains = np.isin(data.labels[kept], trained_classes(data))
+    return Split("final", ratio, seed, kept[trains], test, data.unseen, kept[~trains])
 
 
 def class_folds(data: Dataset, ratio: float, count: int, seed: int = 0) -> list[Split]:
     """Folds of the kept rows, in each of which some seen classes stand in as unseen."""
-    groups = max(count, CLASS_GROUPS)
-    if len(data.seen) < groups:
-        raise InputError(f"{data.id} has {len(data.seen)} seen classes, and validation needs at least {groups}")
-    kept = kept_rows(data, ratio, seed)
+    groups, trained = max(count, CLASS_GROUPS), trained_classes(data)
+    if len(trained) < groups:
+        raise InputError(f"{data.id} has {len(trained)} classes to train on, and validation needs at least {groups}")
+    kept = final_split(data, ratio, seed).train
     folds = []
-    for index, classes in enumerate(np.array_split(_rng("folds").permutation(data.seen), groups)[:count]):
+    for index, classes in enumerate(np.array_split(_rng("folds").permutation(trained), groups)[:count]):
         stand_ins = np.isin(data.labels[kept], classes)
         train = _share(data, kept[~stand_ins], TRAIN_SHARE, _rng("fold", index), leave=1)
         if len(train) == (~stand_ins).sum():
@@ -79,28 +93,23 @@ def cut(data: Dataset, train: Indices, test: Indices) -> Dataset:
 
 
 def without_leaks(data: Dataset) -> Dataset:
-    """Test rows that copy training rows go. If no seen class keeps a test row, scores have to be estimated."""
+    """Test rows that copy training rows go."""
     leaked = data.copies_training_row(data.test_seen)
-    if not leaked.any():
-        return data
-    left = data.test_seen[~leaked]
-    if len(left):
-        return replace(data, test_seen=left)
-    return replace(data, test_seen=left, test_unseen=left, sampleless=tuple(data.unseen.tolist()))
+    return replace(data, test_seen=data.test_seen[~leaked]) if leaked.any() else data
 
 
 def check_estimable(data: Dataset) -> None:
     """One held-out class has no other to be confused with."""
-    if len(data.seen) < 2 * CLASS_GROUPS:
+    if (count := len(trained_classes(data))) < 2 * CLASS_GROUPS:
         raise InputError(
-            f"{data.id} has no test rows, and its {len(data.seen)} seen classes are too few to estimate "
+            f"{data.id} has no test rows to give H, and its {count} classes to train on are too few to estimate "
             f"accuracy from: that takes {2 * CLASS_GROUPS}"
         )
 
 
 def with_test_rows(data: Dataset) -> Dataset:
     """Data that has none gives up some classes and rows, which no search then sees."""
-    if len(data.test_unseen):
+    if data.has_full_test:
         return data
     check_estimable(data)
     return replace(outer_split(data, 0), whole=data)

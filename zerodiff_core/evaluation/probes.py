@@ -13,10 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from zerodiff_core.evaluation.adapted import learning_curves
+from zerodiff_core.evaluation.assembly import held_out_rows
 from zerodiff_core.evaluation.fit import Fit
 from zerodiff_core.methods.zerodiff import ZeroDiff
 from zerodiff_core.methods.zerodiff.gaps import WatchedTrainer
 from zerodiff_core.methods.zerodiff.synthesis import Synthesis, scatter
+from zerodiff_core.predictor import Predictor
 from zerodiff_core.stages.fitted import Fitted
 from zerodiff_core.stages.model import Scorer
 from zerodiff_core.stages.views import embed
@@ -25,30 +28,30 @@ CLASSES, ROWS = 10, 30  # in Fig. 5: real rows of a class at most, and synthetic
 SDI_ROWS = 200
 
 
-def run_probes(names: Sequence[str], fit: Fit, fitted: Fitted) -> dict[str, Any]:
+def run_probes(names: Sequence[str], fit: Fit, fitted: Fitted, model: Predictor) -> dict[str, Any]:
     """Those that apply to this method and seed."""
     found = {}
     for name in names:
         try:
             with fit.runtime.hardware.stream(fit.task.stream, name):
-                found[name] = PROBES[name](fit, fitted)
+                found[name] = PROBES[name](fit, fitted, model)
         except Exception:  # the run has its scores, and a figure is not worth them
             print(f"The probe {name} failed, and is left out of this run:", traceback.format_exc(), file=sys.stderr)
     return {name: result for name, result in found.items() if result}
 
 
 @torch.no_grad()
-def tsne(fit: Fit, fitted: Fitted) -> dict[str, Any]:
+def tsne(fit: Fit, fitted: Fitted, _: Predictor) -> dict[str, Any]:
     """Fig. 5: real and synthetic rows of some unseen classes."""
     if fit.task.stream[0] or isinstance(fitted.model, Scorer):
         return {}
     view = max(fitted.checkpoint.real)  # v, if there is one
-    classes = np.unique(fit.labels[fit.labels >= fit.task.seen])[:CLASSES]
+    classes = np.unique(fit.labels[fit.labels >= fit.seen])[:CLASSES]
     rows = np.concatenate([np.flatnonzero(fit.labels == c)[:ROWS] for c in classes])
     real = embed(fitted.checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})[view]
     asked = classes.repeat(ROWS)
     fake = fitted.synthesize(torch.from_numpy(asked).to(real.device), fit.settings)[view]
-    _, first = np.unique(fake.cpu().numpy(), axis=0, return_index=True)  # some methods have one row a class
+    first = np.unique(fake.cpu().numpy(), axis=0, return_index=True)[1]  # some methods have one row a class
     points = plane(torch.cat([real, fake[first]]))
     return {
         "names": [fit.names[c] for c in classes],
@@ -57,7 +60,7 @@ def tsne(fit: Fit, fitted: Fitted) -> dict[str, Any]:
     }
 
 
-def critic_gaps(fit: Fit, fitted: Fitted) -> dict[str, Any]:
+def critic_gaps(fit: Fit, fitted: Fitted, _: Predictor) -> dict[str, Any]:
     """Fig. 7. A stage keeps no critic and sees no held-out row, so this repeats the DFG's training, draw for draw."""
     if not isinstance(fitted.model, ZeroDiff):
         return {}
@@ -74,7 +77,7 @@ def critic_gaps(fit: Fit, fitted: Fitted) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def sdi(fit: Fit, fitted: Fitted) -> dict[str, Any]:
+def sdi(fit: Fit, fitted: Fitted, _: Predictor) -> dict[str, Any]:
     """The supplement's section 1. New rows follow the two classes, since those that picked them overstate the gap."""
     if not isinstance(fitted.model, ZeroDiff):
         return {}
@@ -98,6 +101,10 @@ def sdi(fit: Fit, fitted: Fitted) -> dict[str, Any]:
     }
 
 
+def adaptation(fit: Fit, _: Fitted, model: Predictor) -> dict[str, Any]:
+    return learning_curves(model, held_out_rows(fit.data, fit.split, fit.extraction.inputs, model))
+
+
 def plane(x: Tensor) -> list[list[float]]:
     """PCA and then t-SNE, with the supplement's settings."""
     from sklearn.decomposition import PCA  # slow to import, and most runs draw nothing
@@ -111,4 +118,5 @@ def plane(x: Tensor) -> list[list[float]]:
         return embedding.fit_transform(reduced).astype(float).round(2).tolist()
 
 
-PROBES: dict[str, Callable[[Fit, Fitted], dict[str, Any]]] = {"tsne": tsne, "critic_gaps": critic_gaps, "sdi": sdi}
+Probe = Callable[[Fit, Fitted, Predictor], dict[str, Any]]
+PROBES: dict[str, Probe] = {"tsne": tsne, "critic_gaps": critic_gaps, "sdi": sdi, "adaptation": adaptation}

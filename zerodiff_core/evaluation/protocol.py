@@ -7,21 +7,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import Split, final_split
+from zerodiff_core.encoders.backbone import backbone_hash
 from zerodiff_core.errors import Diverged
+from zerodiff_core.evaluation.adapted import adapted_accuracy, choose_trust, trust_grid
+from zerodiff_core.evaluation.assembly import assemble, held_out_rows
 from zerodiff_core.evaluation.calibration import Sample, fit_temperatures, sample_rows
 from zerodiff_core.evaluation.fit import Fit
-from zerodiff_core.evaluation.metrics import NO_PENALTY, PENALTIES
+from zerodiff_core.evaluation.metrics import NO_PENALTY
 from zerodiff_core.evaluation.probes import run_probes
+from zerodiff_core.evaluation.scatter import relative_scatter
 from zerodiff_core.evaluation.selection import Choice, choose
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.context import Runtime
-from zerodiff_core.stages.views import embed
-
-CONFUSIONS = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Confirmation:
     by_class: dict[str, list[float]]
     predictor: Predictor
     details: dict[str, Any]  # JSON, for the report
+    of_classes: dict[str, Any]  # see `Accuracy.of_classes`
 
 
 def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Runtime) -> Iterator[Choice]:
@@ -49,66 +52,90 @@ def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Run
 
 def evaluate(fit: Fit) -> Generator[tuple[list[Any], list[Sample]], None, None]:
     """For each checkpoint, and each cheap option in it: H at each penalty, and some of the scores."""
-    rows = sample_rows(fit.labels, fit.task.seen, len(fit.names))
+    rows = sample_rows(fit.labels, fit.seen, len(fit.names))
     with fit.checkpoints() as checkpoints:
         for fitted in checkpoints:
-            views, h, samples = embed(fitted.checkpoint.state, fit.held_out), [], []
+            views, h, samples = fit.views(fitted), [], []
             for classifier in fit.classifiers(fitted):
                 scores = fit.scorer(fitted, classifier, views)
                 h.append(fit.accuracy(scores).h)
-                samples.append(Sample(scores(rows), fit.labels[rows], fit.task.seen))
+                samples.append(Sample(scores(rows), fit.labels[rows], fit.seen))
             fit.runtime.log(fitted.checkpoint.step, {"val_h": float(np.max(h))})
             yield h, samples
 
 
+def with_trust(data: Dataset, folds: Sequence[Split], recipe: Recipe, choice: Choice, runtime: Runtime) -> Choice:
+    """The choice, with the weights of examples and of a pool that do best on the folds' held-out rows."""
+
+    def grid(fold: Split) -> torch.Tensor:
+        fit = Fit(data, fold, recipe.fixing(choice.cheap), runtime)
+        model = _model_at(fit, choice)
+        return torch.tensor(trust_grid(model, held_out_rows(data, fold, fit.extraction.inputs, model)))
+
+    inputs = data.hashes, recipe, choice, [(fold.train, fold.held_out, fold.seed) for fold in folds]
+    key = runtime.key("trust", with_trust, recipe.code.model, list(map(backbone_hash, recipe.backbones)), *inputs)
+    with runtime.scope("trust"):
+        grids = runtime.once(key, lambda: {"h": torch.stack([grid(fold) for fold in folds])})["h"]
+    return replace(choice, trust=choose_trust(grids.tolist()))
+
+
 def confirm(
-    data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime, probes: Sequence[str] = ()
+    data: Dataset,
+    split: Split,
+    recipe: Recipe,
+    choice: Choice,
+    runtime: Runtime,
+    probes: Sequence[str] = (),
+    adapt: bool = False,
 ) -> Confirmation:
     """Train on all kept rows and apply `choice`. The other checkpoints serve the oracle scores alone."""
     fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
-    results = []
+    curves = []
     try:
         with fit.checkpoints() as checkpoints:
             for fitted in checkpoints:
                 [classifier] = fit.classifiers(fitted)
-                views = embed(fitted.checkpoint.state, fit.held_out)
-                results.append(fit.accuracy(fit.scorer(fitted, classifier, views)))
-                if len(results) <= choice.checkpoint:
-                    chosen, kept, kept_classifier = results[-1], fitted, classifier
+                curves.append(fit.accuracy(fit.scorer(fitted, classifier, fit.views(fitted))))
+                if len(curves) <= choice.checkpoint:
+                    curve, kept, kept_classifier = curves[-1], fitted, classifier
     except Diverged:
-        if len(results) < choice.checkpoint:
+        if len(curves) < choice.checkpoint:
             raise
-    at = np.abs(PENALTIES - choice.penalty).argmin()
-    scores = {
-        "t1": chosen.t1,
-        "u": chosen.u[at],
-        "s": chosen.s[at],
-        "h": chosen.h[at],
-        "ausuc": chosen.ausuc,
-        "h_no_penalty": chosen.h[NO_PENALTY],
-        "oracle_h": max(result.h[NO_PENALTY] for result in results),
-        "oracle_h_penalty": chosen.h.max(),
-        "oracle_h_calibrated": max(result.h.max() for result in results),
+    model = assemble(fit, kept.checkpoint, kept_classifier, choice)
+    rows = held_out_rows(data, split, fit.extraction.inputs, model)
+    result = rows.accuracy(model)
+    scores = result.scores() | {
+        "ausuc": curve.ausuc,
+        "h_no_penalty": curve.h[NO_PENALTY],
+        "oracle_h": max(each.h[NO_PENALTY] for each in curves),
+        "oracle_h_penalty": max(curve.h.max(), result.h.max()),
+        "oracle_h_calibrated": max(each.h.max() for each in (*curves, result)),
         "val_h": choice.val_h,
     }
-    names = fit.names
+    scores |= relative_scatter(fit, kept)
+    by_class = result.by_class()
+    if adapt:
+        adapted = adapted_accuracy(model, rows)
+        scores |= {f"{name}_adapted": adapted.scores()[name] for name in ("t1", "h")}
+        by_class |= {f"{side}_adapted": shares for side, shares in adapted.by_class().items()}
+    of_classes = result.of_classes(fit.names)
     details = {
-        "names": [names[c] for c in np.unique(fit.labels)],
-        "curve": np.stack([chosen.u, chosen.s])[:, ::2].round(2).tolist(),
-        "confusions": [(names[a], names[b], share) for a, b, share in chosen.confusions(PENALTIES[at], CONFUSIONS)],
-    } | run_probes(probes, fit, kept)
+        "names": [each["name"] for each in of_classes["classes"]],
+        "confusions": of_classes["confusions"],
+        "curve": np.stack([curve.u, curve.s])[:, ::2].round(2).tolist(),
+    } | run_probes(probes, fit, kept, model)
     if data.whole:  # the classes that were held out for the scores belong in the model
         with runtime.scope("model"):
             model = final_model(data.whole, final_split(data.whole, split.ratio, split.seed), recipe, choice, runtime)
-    else:
-        model = fit.predictor(kept.checkpoint, kept_classifier, choice)
-    figures = {name: float(score) for name, score in scores.items()}
-    return Confirmation(figures, chosen.by_class(PENALTIES[at]), model, details)
+    return Confirmation({name: float(score) for name, score in scores.items()}, by_class, model, details, of_classes)
 
 
 def final_model(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Predictor:
     """Train up to the chosen checkpoint, and score nothing."""
-    fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
+    return _model_at(Fit(data, split, recipe.fixing(choice.cheap), runtime), choice)
+
+
+def _model_at(fit: Fit, choice: Choice) -> Predictor:
     with fit.checkpoints() as checkpoints:
         [last] = deque(itertools.islice(checkpoints, choice.checkpoint), maxlen=1)
-    return fit.predictor(last.checkpoint, next(fit.classifiers(last)), choice)
+    return assemble(fit, last.checkpoint, next(fit.classifiers(last)), choice)

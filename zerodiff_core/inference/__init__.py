@@ -1,1 +1,1 @@
-"""What is done with a stored model: predicting files, and adding classes."""
+"""What is done with a stored model: predicting, evaluating, adapting, adding classes and exporting."""

@@ -2,16 +2,21 @@
 
 import itertools
 import math
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.limits import within
 from zerodiff_core.methods import find_method
 from zerodiff_core.methods.method import Method
 from zerodiff_core.schema import build, convert, leaves, unused
-from zerodiff_core.stages.settings import CHEAP
+from zerodiff_core.stages.settings import CHEAP, TUNING
+
+ENCODER_ALONE = "encoder_alone"
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Recipe:
         fixed: Mapping[str, Any],
         space: Mapping[str, Any],
         source: str = "",
-        images: bool = False,
+        takes: str = "features",
     ) -> "Recipe":
         """A preset with some settings `fixed`, which takes them out of the search, and `space` added to it."""
         schema, base = find_method(method, source).schema, find_method(method, source).preset(preset)
@@ -49,14 +54,15 @@ class Recipe:
                     faults.extend(error.args)
             return good
 
-        settings = checked(plain, base.settings | base.by_data.get(data_name.lower(), {}) | dict(fixed))
+        defaults = base.settings | base.by_data.get(data_name.lower(), {})
+        settings = checked(plain, defaults | _implied({**space, **fixed}, takes) | dict(fixed))
         searched = _without(checked(_dimension, base.space | dict(space)), fixed)
         refuse(faults)
         refuse([f"{method} gives the setting {name} no default" for name in leaves(schema) if name not in settings])
-        if not images:  # the extractors' settings would do nothing
-            of_images = {name for name in settings if name.startswith("extractor.")}
-            of_images -= {"extractor.views"} & {*fixed, *space}
-            settings, searched = _without(settings, of_images), _without(searched, of_images)
+        if takes != "images":  # most of the encoders' settings would do nothing
+            idle = {name for name in settings if name.startswith(("extractor.", "names."))}
+            idle -= {"extractor.joint", "names.weight"} if takes == "texts" else {"extractor.views"} & {*fixed, *space}
+            settings, searched = _without(settings, idle), _without(searched, idle)
         searched = _effective(find_method(method, source), settings, searched)
         cheap = {name: values for name, values in searched.items() if name.startswith(CHEAP)}
         within(method, "combinations of cheap settings", math.prod(map(len, cheap.values())))
@@ -76,17 +82,40 @@ class Recipe:
     @property
     def backbones(self) -> list[str]:
         """All that a trial may load."""
-        if not self.on_images:
-            return []
-        choices = (self.space.get(key, [self.settings[key]]) for key in ("extractor.backbone", "extractor.sc_backbone"))
-        return sorted({name for names in choices for name in names if name})
+        keys = "extractor.backbone", "extractor.sc_backbone", "extractor.joint"
+        return sorted({name for key in keys for name in self.space.get(key, [self.settings.get(key)]) if name})
+
+    @property
+    def reads_names(self) -> bool:
+        """Whether it uses an encoder's own score of the classes' names, which that has probably met."""
+        return bool(
+            self.settings.get("extractor.joint") and (self.settings["names.weight"] or "names.weight" in self.cheap)
+        )
+
+    def suited(self, data: Dataset) -> "Recipe":
+        """With this data's sentence model, and without searching what could change nothing on it."""
+        fixed: dict[str, Any] = {}
+        if np.isin(data.semantics, (0, 1)).all():  # a power leaves these as they are
+            fixed = {name: self.settings[name] for name in self.space if name.endswith("semantics.power")}
+        if data.takes == "texts":
+            fixed["extractor.joint"] = self.settings["extractor.joint"] or data.text_model
+        elif data.images and not data.class_texts:
+            fixed["extractor.joint"] = ""
+        if data.takes != "features" and not (data.class_texts and (self.settings | fixed)["extractor.joint"]):
+            fixed["names.weight"] = 0
+        suited = self.fixing(fixed)
+        if data.images and not suited.backbones:
+            raise InputError(f"{data.id} needs an encoder of images, and extractor.backbone is empty")
+        if self.method == ENCODER_ALONE and not suited.reads_names:
+            raise InputError(f"{ENCODER_ALONE} needs images or texts, a joint encoder, and words for the classes")
+        return suited
 
     def build(self, changes: Mapping[str, Any]) -> Any:
         return build(self.code.schema, self.settings | dict(changes))
 
     def options(self) -> list[dict[str, Any]]:
         """Each combination of cheap settings. Those that can share synthetic rows stand together."""
-        names = sorted(self.cheap, key=lambda name: name.startswith("classifier."))
+        names = sorted(self.cheap, key=lambda name: (name.startswith("names."), name.startswith("classifier.")))
         return [dict(zip(names, values, strict=True)) for values in itertools.product(*(self.cheap[n] for n in names))]
 
     def fixing(self, values: Mapping[str, Any]) -> "Recipe":
@@ -98,6 +127,23 @@ def plain(schema: type, name: str, value: Any) -> Any:
     """A setting's checked value, as JSON."""
     value = convert(schema, name, value)
     return ",".join(value) if isinstance(value, tuple) else value
+
+
+def check_encoder_settings(chosen: Iterable[str], takes: Collection[str]) -> None:
+    """Refuses those that would do nothing on samples of these kinds."""
+    allowed = ("extractor.joint", "names.weight") if "texts" in takes else ("extractor.views",)
+    idle = [name for name in chosen if name.startswith(("extractor.", "names.")) and name not in allowed]
+    refuse([f"{name} is for images, and this data has none" for name in idle if "images" not in takes])
+
+
+def _implied(chosen: Mapping[str, Any], takes: str) -> dict[str, Any]:
+    """The defaults that give way to a user's own choice of encoder, or of its training."""
+    implied = {}
+    if takes == "texts" or chosen.get("extractor.backbone"):
+        implied["extractor.joint"] = ""
+    if any(f"extractor.{name}" in chosen for name in TUNING) or chosen.get("extractor.views", "both") != "both":
+        implied["extractor.tune"] = "auto"
+    return implied
 
 
 def _without(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:

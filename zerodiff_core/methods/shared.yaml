@@ -4,6 +4,7 @@
 fast:
   settings:
     checkpoints: 4
+    names.weight: 1
     space.kind: whiten
     space.power: 0.5
     space.shrinkage: 0.6
@@ -29,6 +30,7 @@ fast:
     classifier.shortcut: 3
     classifier.seen_odds: 30
   space:
+    names.weight: [0, 0.25, 0.5, 1, 2, 4]
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]
@@ -38,6 +40,8 @@ fast:
 paper:
   settings:
     extractor.backbone: microsoft/resnet-101
+    extractor.joint: ""
+    extractor.tune: auto
     extractor.size: 224
     extractor.epochs: 30
     extractor.batch: 128

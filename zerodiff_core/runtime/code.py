@@ -10,7 +10,7 @@ import importlib.metadata
 import importlib.util
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,14 @@ Name = tuple[str, str]  # a module, and a name in it
 texts: dict[str, str] = {}  # the source of modules that have no file: plug-ins
 
 
-def code_of(*roots: Any, leaving_out: str = "") -> dict[str, str]:
-    """A hash for each module that these functions and classes reach, but for the module `leaving_out`."""
+def code_of(*roots: Any, leaving_out: Container[str] = ()) -> dict[str, str]:
+    """A hash for each module that these functions and classes reach, but for the modules `leaving_out`."""
     waiting = [(root.__module__, root.__qualname__.partition(".")[0]) for root in roots]
     visited: set[Name] = set()
     parts: dict[str, set[str]] = defaultdict(set)
     while waiting:
         module, name = waiting.pop()
-        if (module, name) in visited or module == leaving_out:
+        if (module, name) in visited or module in leaving_out:
             continue
         visited.add((module, name))
         own, used = _definition(module, name)

@@ -64,6 +64,12 @@ class Hardware:
             yield
 
 
+def cores() -> int:
+    import joblib  # slow to import, and a stored model needs none
+
+    return joblib.cpu_count(only_physical_cores=True)
+
+
 def _has_bfloat16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

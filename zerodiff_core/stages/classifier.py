@@ -58,6 +58,11 @@ def classify(classifier: Tensors, views: Tensors) -> Tensor:
     return scores
 
 
+def with_names(classifier: Tensors, state: Tensors, weight: float) -> Tensors:
+    """With the joint encoder's own score added, if the state has the classes' vectors."""
+    return classifier | {"joint.weight": weight * state["joint.vectors"].T} if "joint.vectors" in state else classifier
+
+
 def _crowding(classifier: Tensors, training: TrainingSet) -> Tensor:
     """Each class's mean score on the real rows of other classes that it scores highest. Such hubs take wrong rows."""
     every = -(-len(training.task.labels) // CROWD_ROWS)

@@ -1,21 +1,22 @@
-"""Stage 1: from a data set's rows, images or features, to what a method is given."""
+"""Stage 1: from a data set's rows, images or texts, to what a method is given."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from zerodiff_core.data.dataset import Dataset, Indices
 from zerodiff_core.data.splits import Split
-from zerodiff_core.encoders.extractor import BATCH, Extractor
+from zerodiff_core.encoders.backbone import fetch_backbone
+from zerodiff_core.encoders.sentences import class_vectors, fetch_class_encoder, fetch_sentence_model
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors, nest, part
 from zerodiff_core.stages.contrastive import apply_head
 from zerodiff_core.stages.feature_space import apply_space
+from zerodiff_core.stages.frozen import Frozen
 from zerodiff_core.stages.image_features import Tuning
 from zerodiff_core.stages.privacy import blur_exposed
 from zerodiff_core.stages.settings import HeadSettings, SharedSettings
@@ -27,49 +28,87 @@ INPUTS = "features", "representations"
 HEAD = HeadSettings(width=64, hidden=256, temperature=0.1, dropout=0.2, iterations=100, batch=128, lr=3e-3)
 
 
+class Inputs:
+    """A model's inputs for any rows. The features end with the joint encoder's, where there is one."""
+
+    def __init__(self, data: Dataset, split: Split, settings: SharedSettings, runtime: Runtime) -> None:
+        self.data, self.runtime, own = data, runtime, settings.extractor
+        self.joint, precision = own.joint if data.class_texts else "", runtime.hardware.precision
+        self.encoders: dict[str, Frozen | Tuning] = {}
+        if data.takes == "texts":
+            self.encoders["joint"] = Frozen(fetch_sentence_model(own.joint), data, runtime)
+        elif data.images:
+            found: dict[str, Frozen | Tuning] = {}
+            for name, (loss, backbone) in zip(INPUTS, own.extractors(), strict=False):
+                if own.tune == "none":
+                    found[name] = Frozen(fetch_backbone(backbone, own.size, precision), data, runtime)
+                else:
+                    found[name] = Tuning(loss, backbone, data.images, data.labels, split, own, runtime)
+            if self.joint:
+                found["joint"] = Frozen(fetch_backbone(self.joint, precision=precision), data, runtime)
+            self.encoders = dict(sorted(found.items()))  # in the order of their columns
+        self.key = digest(data.hashes["features"], [each.key for each in self.encoders.values()])
+
+    def of(self, rows: Indices) -> Tensors:
+        arrays = {name: getattr(self.data, name) for name in INPUTS}
+        device = self.runtime.hardware.device
+        found = {name: torch.from_numpy(x[rows]).to(device) for name, x in arrays.items() if x is not None}
+        for name, encoder in self.encoders.items():
+            x = encoder.features(rows)
+            found |= {name: x} if name == "representations" else {"features": torch.cat([found["features"], x], 1)}
+        return found
+
+    def widths(self) -> dict[str, int]:
+        """Of frozen encoders, also where the data has no row."""
+        widths = {"features": self.data.features.shape[1]}
+        for name, each in self.encoders.items():
+            assert isinstance(each, Frozen)
+            name = name if name == "representations" else "features"
+            widths[name] = widths.get(name, 0) + each.width()
+        return widths
+
+    @cached_property
+    def class_vectors(self) -> torch.Tensor | None:
+        """Of all the data set's classes, by the joint encoder."""
+        if not self.joint:
+            return None
+        model, texts = fetch_class_encoder(self.joint), self.data.class_texts
+        key = self.runtime.key("backbone", class_vectors, model.hash, texts)
+        vectors = self.runtime.once(key, lambda: {"x": class_vectors(texts, model)})["x"]
+        return vectors.to(self.runtime.hardware.device)
+
+    def stored(self) -> tuple[dict[str, Any], Tensors]:
+        """For a model: JSON and tensors. Two extractors from one backbone share its weights."""
+        descriptions = {}
+        state: Tensors = {}
+        for name, encoder in self.encoders.items():
+            descriptions[name], weights = encoder.stored()
+            if name == "representations" and encoder.pretrained.name == self.encoders["features"].pretrained.name:
+                weights = nest(changed=part(weights, "changed"))
+            state |= nest(**{name: weights})
+        return {self.data.takes: descriptions, "joint": self.joint} if descriptions else {}, state
+
+
 class Extraction:
     """`task` has the split's training rows, and `held_out` its others."""
 
     def __init__(self, data: Dataset, split: Split, settings: SharedSettings, runtime: Runtime) -> None:
-        own, self.data, self.device = settings.extractor, data, runtime.hardware.device
-        losses = ["ce", "sc"] if own.views == "both" else [own.views]
-        if own.tune == "none" and not own.sc_backbone:  # the two would be the same
-            losses = losses[:1]
-        self.tunings: dict[str, Tuning] = {}
-        if data.images:
-            tunings = (Tuning(loss, data.images, data.labels, split, own, runtime) for loss in losses)
-            self.tunings = dict(zip(INPUTS, tunings, strict=False))
-        raw = self._raw(split.train)
+        self.inputs = Inputs(data, split, settings, runtime)
+        self.train = raw = self.inputs.of(split.train)
         if split.makes_model:
-            labels = torch.from_numpy(np.unique(data.labels[split.train], return_inverse=True)[1]).to(self.device)
-            raw = {name: blur_exposed(x, labels) for name, x in raw.items()}
-        self.widths = {name: x.shape[1] for name, x in raw.items()}
-        source = digest([each.key for each in self.tunings.values()]) if data.images else data.hashes["features"]
-        source = runtime.key("rows", Extraction, source, split.makes_model)
+            labels = torch.from_numpy(np.unique(data.labels[split.train], return_inverse=True)[1])
+            self.train = raw = {name: blur_exposed(x, labels.to(x.device)) for name, x in raw.items()}
+        source = runtime.key("rows", Extraction, self.inputs.key, split.makes_model)
         self.task, self.head = Task.of(data, split, raw, source), {}
-        self.views = "both" if data.images else own.views
+        self.views = "both" if self.inputs.encoders else settings.extractor.views
         if self.views != "both":
             key: str = self.views
             if self.views == "sc" and "representations" not in raw:
                 spaces = FeatureSpaces(self.task, settings.space, runtime)
-                head, key = spaces.fit_head(replace(HEAD, temperature=own.temperature))
+                head, key = spaces.fit_head(replace(HEAD, temperature=settings.extractor.temperature))
                 self.head = spaces.state | nest(head=head)
             self.task = Task.of(data, split, select(self.views, self.head, raw), digest(source, key))
-        self.held_out = select(self.views, self.head, self._raw(split.held_out)) if len(split.held_out) else {}
-
-    def _raw(self, rows: Indices) -> Tensors:
-        if self.tunings:
-            return {name: tuning.features(rows) for name, tuning in self.tunings.items()}
-        arrays = {name: getattr(self.data, name) for name in INPUTS}
-        return {name: torch.from_numpy(x[rows]).to(self.device) for name, x in arrays.items() if x is not None}
-
-    def stored(self) -> tuple[dict[str, Any], Tensors]:
-        """For a model: JSON and tensors. Two extractors from one backbone share its weights."""
-        state, tunings = dict(self.head), list(self.tunings.values())
-        for name, tuning in self.tunings.items():
-            shared = tuning is not tunings[0] and tuning.frozen_key == tunings[0].frozen_key
-            state |= nest(**{name: nest(pretrained={} if shared else tuning.pretrained, tuned=tuning.weights)})
-        return {"views": self.views, "images": {name: each.description for name, each in self.tunings.items()}}, state
+        self.held_out = select(self.views, self.head, self.inputs.of(split.held_out)) if len(split.held_out) else {}
 
 
 def select(views: str, head: Tensors, samples: Tensors) -> Tensors:
@@ -79,27 +118,3 @@ def select(views: str, head: Tensors, samples: Tensors) -> Tensors:
     if head:
         return {"features": apply_head(part(head, "head"), apply_space(part(head, "v"), samples["features"]))}
     return {"features": samples["features" if views == "ce" else "representations"]}
-
-
-class StoredExtractors:
-    """What `Extraction.stored` gave for images, ready to run."""
-
-    def __init__(self, descriptions: dict[str, Any], state: Tensors) -> None:
-        self.extractors: dict[str, Extractor] = {}
-        self.starter: dict[str, str] = {}
-        for name, description in descriptions.items():
-            self.starter[name] = name if part(state, f"{name}.pretrained") else INPUTS[0]
-            self.extractors[name] = extractor = Extractor(description, part(state, f"{self.starter[name]}.pretrained"))
-            if tuned := part(state, f"{name}.tuned"):
-                extractor.tuned.load_state_dict(tuned)
-            self.size = extractor.size
-
-    @torch.no_grad()
-    def __call__(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
-        """Their features, side by side."""
-        rows = []
-        for first in range(0, len(images), BATCH):
-            batch = images[first : first + BATCH]
-            started = {name: self.extractors[name].start(batch) for name in set(self.starter.values())}
-            rows.append(torch.cat([each.finish(started[self.starter[n]]) for n, each in self.extractors.items()], 1))
-        return torch.cat(rows).numpy()

@@ -43,7 +43,7 @@ def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
 def _raised(x: Tensor, power: float) -> Tensor:
     if power == 1:
         return x
-    return x.pow(power) if x.numel() and x.amin() >= 0 else x.abs().pow_(power).copysign_(x)
+    return x.pow(power) if x.numel() and x.amin() >= 0 else x.abs().pow_(power).mul_(x.sign())
 
 
 def apply_space(space: Tensors, x: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ class Fitted:
 
     def training_set(self, settings: Any) -> TrainingSet:
         """Settings that differ only in their classifier share it."""
-        key = replace(settings, classifier=None)
+        key = replace(settings, classifier=None, names=None)
         if not self._latest or self._latest[0] != key:
             pipeline, synthesize = self.pipeline, partial(self.synthesize, settings=settings)
             n_syn = settings.synthesis.n_syn if hasattr(settings, "synthesis") else 1
@@ -60,9 +60,9 @@ class Fitted:
 
     def scores(self, classifier: Tensors, views: Tensors) -> Tensor:
         """[rows, classes], with the seen classes first."""
-        return (
-            classifier["unit"] * self._own_scores(views["v"]) if needs_code(classifier) else classify(classifier, views)
-        )
+        if needs_code(classifier):
+            classifier = classifier | {"bias": classifier["unit"] * self._own_scores(views["v"])}
+        return classify(classifier, views)
 
     @torch.no_grad()
     def _own_scores(self, x: Tensor) -> Tensor:

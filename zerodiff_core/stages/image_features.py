@@ -1,4 +1,4 @@
-"""Stage 1 on images: F_ce and F_sc are fine-tuned on a split's training rows, and on no others."""
+"""Stage 1 with fine-tuning: F_ce and F_sc are fine-tuned on a split's training rows, and on no others."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -14,15 +14,16 @@ from torch import Tensor
 
 from zerodiff_core.data.dataset import Indices
 from zerodiff_core.data.image_store import ImageStore
-from zerodiff_core.data.images import pixels
+from zerodiff_core.data.images import shown
 from zerodiff_core.data.splits import Split
 from zerodiff_core.encoders import hub
-from zerodiff_core.encoders.backbone import backbone_hash, fetch_backbone
+from zerodiff_core.encoders.backbone import fetch_backbone, smallest_side
+from zerodiff_core.encoders.encoder import Description
 from zerodiff_core.encoders.extractor import BATCH, Extractor
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.keys import derive_seed
 from zerodiff_core.runtime.rehearsal import Rehearsal
-from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.runtime.tensors import Tensors, nest
 from zerodiff_core.stages.fine_tuning import TuningTrainer, tuning_steps
 from zerodiff_core.stages.settings import ExtractorSettings
 from zerodiff_core.stages.training import Training
@@ -36,6 +37,7 @@ class Tuning:
     """One extractor, for one split."""
 
     loss: str
+    backbone: str
     images: ImageStore
     labels: Indices  # of all rows
     split: Split
@@ -44,37 +46,28 @@ class Tuning:
 
     def __post_init__(self) -> None:
         settings, split, runtime = self.settings, self.split, self.runtime
-        name = (self.loss == "sc" and settings.sc_backbone) or settings.backbone
-        backbone, self.pretrained = fetch_backbone(name)
+        backbone = fetch_backbone(self.backbone, settings.size)
         whole = settings.tune == "all" or (settings.tune != "last" and runtime.hardware.device == "cuda")
-        size = settings.size or min(max(self.images.side, 128), 224)
-        self.description: dict[str, Any] = backbone | {"size": size, "whole": whole}
+        size = settings.size or max(min(max(self.images.side, 128), 224), smallest_side(backbone.description["config"]))
+        self.pretrained = replace(backbone.changed(size=size, whole=whole), kind=Extractor)
         # What it alone computes serves every split, so its cost goes under a name of its own.
-        code = Tuning, hub.library().__version__
-        self.frozen_key = runtime.key("backbone", *code, self.description, backbone_hash(name), self.images.hash)
-        own = replace(settings, views="both", backbone="", sc_backbone="", tune="auto", size=0)
+        self.frozen_key = runtime.key("backbone", Tuning, hub.version(), self.pretrained.hash, self.images.hash)
+        own = replace(settings, views="both", backbone="", sc_backbone="", joint="", tune="auto", size=0)
         fitted = self.loss, own, split.train, self.labels[split.train], split.seed, split.name
-        self.key = self.frozen_key if settings.tune == "none" else runtime.key("extractor", self.frozen_key, fitted)
+        self.key = runtime.key("extractor", self.frozen_key, fitted)
 
     def features(self, rows: Indices) -> Tensor:
         """With no augmentation."""
-        if self.settings.tune == "none":
-            return self._frozen_features[torch.from_numpy(rows)]
-        return self._stored(self.runtime.key("extractor", self.key, rows), rows)
-
-    @cached_property
-    def _frozen_features(self) -> Tensor:
-        """They are the same for every split, so all are extracted at once."""
-        return self._stored(self.frozen_key, np.arange(len(self.labels)))
-
-    def _stored(self, key: str, rows: Indices) -> Tensor:
+        key = self.runtime.key("extractor", self.key, rows)
         return self.runtime.once(key, lambda: {"x": self._extract(rows)})["x"]
+
+    def stored(self) -> tuple[Description, Tensors]:
+        changed = self._extractor().published(self.weights)
+        return self.pretrained.description, nest(pretrained=self.pretrained.weights(), changed=changed)
 
     @cached_property
     def weights(self) -> Tensors:
         """Of the tuned part."""
-        if self.settings.tune == "none":
-            return {}
         split = self.split
         training = Training(self.loss, self.key, (split.seed, split.name), self._trainer, self.runtime)
         return training.last(tuning_steps(len(split.train), self.settings))
@@ -90,16 +83,16 @@ class Tuning:
 
     def _extract(self, rows: Indices) -> Tensor:
         extractor = self._extractor()
-        if self.weights:
-            extractor.tuned.load_state_dict(self.weights)
+        extractor.tuned.load_state_dict(self.weights)
         batches = np.split(rows, range(BATCH, len(rows), BATCH))
         with torch.no_grad():
             features = self.runtime.map(lambda batch: extractor.finish(self._started(batch)), batches)
         return torch.cat(features)[: len(rows)]
 
     def _extractor(self) -> Extractor:
-        with self.runtime.hardware.stream("load"):
-            return Extractor(self.description, self.pretrained, self.runtime.hardware.device)
+        extractor = self.pretrained.load(self.runtime.hardware)
+        assert isinstance(extractor, Extractor)
+        return extractor
 
     @cached_property
     def _frozen(self) -> Extractor:
@@ -114,20 +107,19 @@ class Tuning:
 
     def _start(self, rows: Indices, augment: bool = False) -> Tensor:
         def read(row: int, draw: list[float]) -> Any:
-            image = pixels(self.images.read(row), self.description["size"], ZOOM if augment else 1, draw[:2])
+            image = extractor.prepare(shown(self.images.read(row)), ZOOM if augment else 1, draw[:2])
             return image[:, ::-1] if draw[2] < 0.5 else image
 
+        extractor = self._frozen
         draws = torch.rand(len(rows), 3) if augment else torch.full((len(rows), 3), 0.5)
         with ThreadPoolExecutor() as pool:
             images = list(pool.map(read, rows.tolist(), draws.tolist()))
-        if self.description["whole"]:
-            return torch.from_numpy(np.stack(images)).to(self.runtime.hardware.device)
-        return self._frozen.start(images)
+        return extractor.start(images)
 
     @cached_property
     def _cached(self) -> bool:
         """Fills the cache with activations, unless they would push each other out of it."""
-        if self.description["whole"]:
+        if self.pretrained.description["whole"]:
             return False
         if len(self.labels) * self._start(np.arange(1)).nbytes > self.runtime.cache.limit_bytes / 2:
             return False

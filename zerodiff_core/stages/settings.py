@@ -9,7 +9,8 @@ from typing import Literal
 from zerodiff_core.schema import setting
 
 # Changing these retrains nothing, so a trial tries all their values.
-CHEAP = ("synthesis.", "kernel.", "classifier.")
+CHEAP = ("synthesis.", "kernel.", "classifier.", "names.")
+TUNING = "epochs", "batch", "optimizer", "lr", "temperature"
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,25 @@ class ExtractorSettings:
     views: Literal["both", "ce", "sc"] = setting(
         "F_ce's features as v and F_sc's as r, or those of one of them as v", default="both"
     )
-    backbone: str = setting("A name on the Hugging Face hub, or a folder", default="microsoft/resnet-50")
+    backbone: str = setting(
+        "An image network: a name on the Hugging Face hub, or a folder", default="facebook/dinov2-small"
+    )
+    joint: str = setting(
+        "A model of both images and text, for classes that have names. Choosing a `backbone` turns the default off",
+        default="google/siglip-base-patch16-224",
+    )
     sc_backbone: str = setting("Where F_sc starts, if not from `backbone`", default="")
     tune: Literal["auto", "last", "all", "none"] = setting(
-        "The last blocks from cached activations, or the whole network with augmentation. `auto` is `all` on a GPU",
-        default="auto",
+        "Fine-tune nothing, the last blocks, or the whole network with augmentation. `auto` is `all` on a GPU and "
+        "`last` otherwise. Choosing a setting of fine-tuning turns it on",
+        default="none",
     )
-    size: int = setting("Side of an image in pixels; 0 is the data's own, from 128 to 224", 0, 1024, default=0)
+    size: int = setting(
+        "Side of an image in pixels; 0 is the backbone's own, or when tuning the data's own from 128 to 224",
+        0,
+        1024,
+        default=0,
+    )
     epochs: int = setting("Epochs of fine-tuning", 1, 1000, default=2)
     batch: int = setting("Images in a batch", 2, default=64)
     optimizer: Literal["adam", "sgd"] = setting(
@@ -34,10 +47,23 @@ class ExtractorSettings:
     lr: float = setting("The optimizer's rate", default=3e-4)
     temperature: float = setting("τ in Eq. A2, for F_sc", 0.001, default=0.1)
 
+    def extractors(self) -> list[tuple[str, str]]:
+        """The loss and the backbone of v's extractor, and of r's if there is one."""
+        found = {"ce": self.backbone, "sc": self.sc_backbone or self.backbone}
+        losses = list(found) if self.views == "both" else [self.views]
+        if self.tune == "none" and found["ce"] == found["sc"]:  # the two would be the same
+            losses = losses[:1]
+        return [(loss, found[loss]) for loss in losses] if self.backbone else []
+
     def unused(self) -> list[str]:
         if self.tune == "none":
-            return ["epochs", "batch", "optimizer", "lr", "temperature"]
+            return list(TUNING)
         return ["sc_backbone", "temperature"] if self.views == "ce" else []
+
+
+@dataclass(frozen=True)
+class NameSettings:
+    weight: float = setting("Weight of the joint encoder's own score of each class's name and text", default=1)
 
 
 @dataclass(frozen=True)
@@ -124,6 +150,7 @@ class SharedSettings:
     """What every method has."""
 
     extractor: ExtractorSettings = setting("")
+    names: NameSettings = setting("")
     space: SpaceSettings = setting("")
 
 

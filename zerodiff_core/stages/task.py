@@ -18,7 +18,7 @@ class Task:
 
     samples: Tensors  # "features", and "representations" where the data brings r
     labels: Tensor  # rows of `semantics`
-    semantics: Tensor  # the seen classes, then the unseen ones
+    semantics: Tensor  # the classes that are trained on, then the others
     classes: Indices  # the data set's number for each row of `semantics`
     seen: int
     ratio: float
@@ -28,7 +28,10 @@ class Task:
     @classmethod
     def of(cls, data: Dataset, split: Split, samples: Tensors, source_key: str) -> "Task":
         seen, labels = np.unique(data.labels[split.train], return_inverse=True)
-        classes, device = np.concatenate([seen, split.unseen]), samples["features"].device
+        classes, device = (
+            np.concatenate([seen, np.unique(data.labels[split.examples]), split.unseen]),
+            samples["features"].device,
+        )
         return cls(
             samples,
             torch.from_numpy(labels).to(device),

@@ -1,4 +1,4 @@
-"""The views of a sample that a classifier sees: v, and r if the method has one."""
+"""The views of a sample that a classifier sees: v, r if the method has one, and a joint encoder's own."""
 
 from functools import partial
 
@@ -55,12 +55,15 @@ def embed(state: Tensors, samples: Tensors, with_r: bool = True) -> Tensors:
     v = apply_space(part(state, "v"), samples["features"])
     if space := part(state, "joined"):
         v = torch.cat([v, apply_space(space, samples["representations"])], dim=1)
+    views = {"v": v}
+    if (vectors := state.get("joint.vectors")) is not None:  # whitening would part the rows from the classes' names
+        views["joint"] = samples["features"][:, -vectors.shape[1] :].to(vectors.dtype)
     if not (with_r and part(state, "r")):
-        return {"v": v}
+        return views
     if head := part(state, "head"):
         r = apply_head(head, v)
     elif layer := part(state, "embedding"):
         r = apply_layer(layer, v)
     else:
         r = samples["representations"]
-    return {"v": v, "r": apply_space(part(state, "r"), r)}
+    return views | {"r": apply_space(part(state, "r"), r)}

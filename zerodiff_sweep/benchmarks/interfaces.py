@@ -109,7 +109,7 @@ def sweep(trials: int, folder: Path) -> Iterator[Figure]:
 def predict(rows: int, folder: Path) -> Iterator[Figure]:
     data, size = generated("small"), f"{rows:,} × 256"
     frame = pd.DataFrame(data.features[data.trainval]).add_prefix("x_")
-    model = ZeroShotClassifier(_classes(data), folds=1).fit(
+    model = ZeroShotClassifier(_classes(data), method="zerodiff", folds=1).fit(
         frame, np.take(data.class_names, data.labels[data.trainval])
     )
     model.save(folder / "model")
@@ -145,7 +145,7 @@ def _served(folder: Path, x: Floats, model: ZeroShotClassifier) -> Figure:
     ]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     quiet = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "PATH": path}
-    body = json.dumps({"inputs": x.tolist()}).encode()
+    body = json.dumps({"dataframe_split": {"columns": model.model_.columns, "data": x.tolist()}}).encode()
     request = urllib.request.Request(f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"})
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with subprocess.Popen(words, cwd=folder, env=quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
@@ -157,7 +157,7 @@ def _served(folder: Path, x: Floats, model: ZeroShotClassifier) -> Figure:
             cost = timed(lambda: opener.open(request).read())
         finally:
             server.terminate()
-    direct = timed(lambda: model.predict(json.loads(body)["inputs"])).seconds
+    direct = timed(lambda: model.predict(json.loads(body)["dataframe_split"]["data"])).seconds
     return Figure("predict", "MLflow's server", f"{len(x):,} × 256", cost, "JSON, then Python", direct)
 
 

@@ -11,6 +11,7 @@ from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.encoders import hub
 from zerodiff_core.encoders.backbone import IMAGENET
 from zerodiff_core.encoders.extractor import Extractor
+from zerodiff_core.encoders.networks import plain_config
 from zerodiff_core.evaluation.fit import Fit
 from zerodiff_core.evaluation.protocol import evaluate, validate
 from zerodiff_core.methods import METHODS, find_method
@@ -87,14 +88,14 @@ def tuning(side: int, _: Path) -> Iterator[Figure]:
     """On a ResNet-50 with random weights."""
     CPU.claim()
     config, settings = {"model_type": "resnet"}, ExtractorSettings(batch=32)
-    weights = hub.library().AutoModel.from_config(hub.plain_config(config, ["resnet"])).state_dict()
+    weights = hub.library().AutoModel.from_config(plain_config(config)).state_dict()
     images, labels = (
         torch.randint(256, (settings.batch, side, side, 3)).byte().numpy(),
         torch.arange(settings.batch) % 8,
     )
 
     def step(whole: bool) -> Cost:
-        extractor = Extractor({"config": config, "size": side, "whole": whole} | IMAGENET, weights)
+        extractor = Extractor({"config": config, "size": side, "whole": whole} | IMAGENET, weights, CPU)
         started = extractor.start(list(images))
         trainer = TuningTrainer("ce", extractor.tuned, lambda _: extractor.finish(started), labels, settings, CPU)
         return timed(trainer.step)

@@ -2,10 +2,13 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.study.options import Options
+
+if TYPE_CHECKING:
+    from zerodiff_core.data.tables.columns import Roles
 
 DATA_HELP = "`digits`, a folder or s3://bucket/folder, with :SEMANTICS if it is not att"
 Commands = Any  # argparse's group of subcommands has no public type
@@ -34,7 +37,20 @@ def add_recipe(parser: argparse.ArgumentParser, *options: str) -> None:
     for name in options:
         field = leaves(Options)[name]
         text = f"{field.metadata['doc']} (default: {str(field.default).lower()})"
-        parser.add_argument(f"--{name.replace('_', '-')}", metavar=name.upper(), help=text)
+        alone: Any = {"nargs": "?", "const": "true"} if field.default is False else {}
+        parser.add_argument(f"--{name.replace('_', '-')}", metavar=name.upper(), help=text, **alone)
+
+
+def add_roles(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label-column", default="", metavar="NAME", help="if it is not called label")
+    parser.add_argument("--id-column", default="", metavar="NAME", help="if it is not called id")
+
+
+def roles_of(args: argparse.Namespace) -> "Roles":
+    from zerodiff_core.data.tables.columns import Roles
+
+    ignored = [name.strip() for names in getattr(args, "ignore", []) for name in names.split(",")]
+    return Roles(args.label_column, args.id_column, ignored)
 
 
 def spec_keys(args: argparse.Namespace) -> dict[str, Any]:

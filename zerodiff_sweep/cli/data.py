@@ -4,8 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zerodiff_core.errors import InputError
-from zerodiff_sweep.cli.arguments import DATA_HELP, Commands, add_command
+from zerodiff_sweep.cli.arguments import DATA_HELP, Commands, add_command, add_roles, roles_of
 
 if TYPE_CHECKING:
     from zerodiff_core.data.dataset import Dataset
@@ -14,15 +13,18 @@ if TYPE_CHECKING:
 def add_commands(group: Commands) -> None:
     data = add_command(group, "data", "Work with data sets").add_subparsers(required=True, metavar="COMMAND")
     add_command(data, "check", "Sum up a data set, or list all its faults", check).add_argument("data", help=DATA_HELP)
-    parser = add_command(data, "import", "Make a data set from a table of features or from images", import_data)
+    parser = add_command(data, "import", "Make a data set from a table, from texts or from images", import_data)
     samples = parser.add_mutually_exclusive_group(required=True)
     samples.add_argument("--features", type=Path, metavar="FILE", help="CSV, TSV, XLSX, Parquet or NumPy")
     samples.add_argument("--images", type=Path, metavar="DIR", help="a folder or zip, with a folder for each class")
     parser.add_argument(
         "--classes", required=True, metavar="FILE", help="CSV or XLSX; for images, also an xlsa17 folder"
     )
-    parser.add_argument("--labels", type=Path, metavar="FILE", help="each row's class, if the features have no label")
-    parser.add_argument("--text-model", metavar="NAME", help="the sentence model for descriptions, or its folder")
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="each sample's class, in a file of its own")
+    add_roles(parser)
+    parser.add_argument("--ignore", action="append", default=[], metavar="A,B", help="columns that are no features")
+    parser.add_argument("--prompt", default="", metavar="TEXT", help="for images and texts, such as 'a photo of a {}.'")
+    parser.add_argument("--text-model", default="", metavar="NAME", help="a sentence model, or its folder")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR")
     parser = add_command(data, "fetch", "Download the public benchmark", fetch)
     parser.add_argument("name", choices=["xlsa17"])
@@ -33,16 +35,14 @@ def add_commands(group: Commands) -> None:
 def import_data(args: Namespace) -> None:
     from zerodiff_core.data import importing
     from zerodiff_core.data.store import write_imported
-    from zerodiff_core.data.tables.attributes import TEXT_MODEL
     from zerodiff_core.runtime.files import new_folder
 
-    if args.images and args.labels:
-        raise InputError("--labels goes with --features. An image's class is the name of its folder")
+    options = importing.ImportOptions(args.labels, roles_of(args), args.text_model, args.prompt)
     with new_folder(args.out) as draft:
         if args.images:
-            data, notes = importing.from_images(args.images, args.classes, draft, args.text_model or TEXT_MODEL)
+            data, notes = importing.from_images(args.images, args.classes, draft, options)
         else:
-            data, notes = importing.from_table(args.features, args.labels, args.classes, args.text_model or TEXT_MODEL)
+            data, notes = importing.from_table(args.features, args.classes, options)
         write_imported(data, draft)
     print(f"Imported into {args.out}", *_summary(data), *notes, sep="\n")
 

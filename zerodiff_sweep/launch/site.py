@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import joblib
 import torch
 
 from zerodiff_core.errors import InputError
 from zerodiff_core.runtime.files import write_whole
-from zerodiff_core.runtime.hardware import Hardware
+from zerodiff_core.runtime.hardware import Hardware, cores
 from zerodiff_sweep.launch.local_ray import local_ray
 from zerodiff_sweep.study.options import Options
 
@@ -60,10 +59,6 @@ class Link:
     write: Callable[[Path, bytes], None] = write_whole
     claim: Callable[[str], AbstractContextManager[object]] = nullcontext
     home: str | None = None  # to restore, where Ray was started with another
-
-
-def cores() -> int:
-    return joblib.cpu_count(only_physical_cores=True)
 
 
 class Site:

@@ -26,7 +26,7 @@ CELL = ["dataset", "ratio", "method"]
 ORIGIN = ["semantics", "revision", "device", "precision"]
 RESULTS = [*CELL, "seed", "t1", "u", "s", "h", "ausuc", "oracle_h", "val_h", "run_id", "oracle_h_penalty"]
 RESULTS += ["oracle_h_calibrated", "trial", "checkpoint", "penalty", *ORIGIN, "features_hash", "splits_hash", "model"]
-RESULTS += ["h_no_penalty"]
+RESULTS += ["h_no_penalty", "scatter", "t1_adapted", "h_adapted", "reads_names"]
 TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
 COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear", "unequal"]
 STAMP = ".report.json"  # what the files were made from, and their names
@@ -110,6 +110,7 @@ def _write_rows(
             "run_id": mlflow_ids.get(run.id),
             "settings": json.dumps(run.settings(progress.cell)),
             "folds": len(run.fold_means),
+            "reads_names": progress.cell.recipe.reads_names,
             "model": record.model_uri(run),
         }
         choice = run.choice if run.state in ("complete", "pruned") else {}

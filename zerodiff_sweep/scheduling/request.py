@@ -1,16 +1,15 @@
 """Turns a spec into data in memory, hardware and cells. All bad input is found here, before any work."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, outer_split, with_test_rows
 from zerodiff_core.encoders.backbone import fetch_backbone
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.evaluation.provenance import dependencies
-from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.methods.recipe import ENCODER_ALONE, check_encoder_settings
 from zerodiff_core.methods.trial_run import check_interface
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.launch.site import Site
@@ -20,6 +19,7 @@ from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.run import Cell
 from zerodiff_sweep.study.options import Options
 from zerodiff_sweep.study.spec import Spec
+from zerodiff_sweep.study.variant import Row, Variant
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,17 @@ class Request:
     def of(cls, spec: Spec, datasets: dict[str, Dataset], site: Site) -> "Request":
         options, where = spec.options, (site.hardware.device, site.hardware.precision)
         cells = []
-        for label, family, varied, variant in spec.rows:
-            for name, data in datasets.items():
-                recipe = variant.recipe(data.name, bool(data.images))
+        for name, data in datasets.items():
+            for label, family, varied, variant in _rows(spec, data):
+                recipe = variant.recipe(data.name, data.takes).suited(data)
                 code = dependencies(recipe)
-                revision = digest(variant.key(bool(data.images)), code, where)[:12]
-                recipe = _without_idle_power(recipe, data)
+                revision = digest(variant.key(data.takes), code, where, options.adapt)[:12]
                 budget = options.trials if recipe.space else 1, options.seeds
                 cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget, code=code)
-                cells += [replace(cell, ratio=r, family=family, varied=varied, probes=spec.probes) for r in spec.ratios]
+                cell = replace(cell, family=family, varied=varied, probes=spec.probes, adapt=options.adapt)
+                cells += [replace(cell, ratio=ratio) for ratio in spec.ratios]
+        methods = list(dict.fromkeys(cell.method for cell in cells))
+        cells.sort(key=lambda cell: methods.index(cell.method))
         described = {name: _described(data, spec) for name, data in datasets.items()}
         protocol = {"folds": options.folds, "outer_split": options.outer_split}
         manifest = Manifest(spec.title, protocol, described, cells, site.capacity.workers, against=spec.against)
@@ -56,7 +58,7 @@ def find_site(options: Options, artifacts: Bucket | None) -> Site:
     return Cluster(options, artifacts)
 
 
-def load_all(spec: Spec, for_search: bool = True) -> dict[str, Dataset]:
+def load_all(spec: Spec) -> dict[str, Dataset]:
     datasets: dict[str, Dataset] = {}
     faults: list[str] = []
     for reference in spec.data:
@@ -64,7 +66,7 @@ def load_all(spec: Spec, for_search: bool = True) -> dict[str, Dataset]:
             data = replace(open_data(reference), reference=reference)
             if spec.options.outer_split:
                 data = outer_split(data, spec.options.outer_split)
-            data = with_test_rows(data) if for_search else data
+            data = with_test_rows(data)
             if datasets.setdefault(data.id, data).hashes != data.hashes:
                 faults.append(f"two different data sets are called {data.id}: rename one's folder")
             for ratio in spec.ratios:
@@ -72,28 +74,29 @@ def load_all(spec: Spec, for_search: bool = True) -> dict[str, Dataset]:
         except InputError as error:
             faults += error.args
     refuse(faults)
-    _check_extractors(spec, any(data.images for data in datasets.values()))
+    _check_encoders(spec, datasets.values())
     plug_ins = {row.family: row.variant for row in spec.rows if row.variant.source}
     for variant in plug_ins.values():
         check_interface(variant.recipe())
     return datasets
 
 
-def _without_idle_power(recipe: Recipe, data: Dataset) -> Recipe:
-    """A power leaves attributes of 0 and 1 as they are, so searching it would waste trials."""
-    if not np.isin(data.semantics, (0, 1)).all():
-        return recipe
-    return recipe.fixing({name: recipe.settings[name] for name in recipe.space if name.endswith("semantics.power")})
+def _rows(spec: Spec, data: Dataset) -> list[Row]:
+    """Where a joint encoder reads the classes' names, its own score is the row that the others have to beat."""
+    rows = spec.rows
+    reading = [row.variant for row in rows if row.variant.recipe(data.name, data.takes).suited(data).reads_names]
+    if not reading or any(row.variant.method == ENCODER_ALONE for row in rows):
+        return rows
+    encoders = {name: value for name, value in reading[0].fixed.items() if name.startswith("extractor.")}
+    return [*rows, Row(ENCODER_ALONE, ENCODER_ALONE, {}, Variant(ENCODER_ALONE, "fast", encoders, {}))]
 
 
-def _check_extractors(spec: Spec, images: bool) -> None:
+def _check_encoders(spec: Spec, datasets: Collection[Dataset]) -> None:
     for variant in (row.variant for row in spec.rows):
-        if images:
-            for name in variant.recipe(images=True).backbones:
+        check_encoder_settings(variant.fixed | variant.space, [data.takes for data in datasets])
+        for data in (each for each in datasets if each.images):
+            for name in variant.recipe(data.name, data.takes).suited(data).backbones:
                 fetch_backbone(name)
-        else:
-            idle = [name for name in variant.fixed | variant.space if name.startswith("extractor.")]
-            refuse([f"{name} is for images, and this data has none" for name in idle if name != "extractor.views"])
 
 
 def _described(data: Dataset, spec: Spec) -> dict[str, object]:

@@ -17,7 +17,7 @@ import torch
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.data.splits import class_folds, final_split
 from zerodiff_core.errors import Diverged, some
-from zerodiff_core.evaluation.protocol import confirm, validate
+from zerodiff_core.evaluation.protocol import confirm, validate, with_trust
 from zerodiff_core.evaluation.provenance import dependencies
 from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.runtime.cache import Cache
@@ -140,9 +140,12 @@ class Worker:
         cell = self.cells[run.cell]
         data, choice = at_hand(self.datasets[cell.dataset]), Choice(**run.choice)
         split = final_split(data, cell.ratio, run.seed)
-        result = confirm(data, split, cell.recipe.fixing(run.params), choice, reporter.runtime, cell.probes)
+        recipe, runtime = cell.recipe.fixing(run.params), reporter.runtime
+        if cell.adapt or len(split.examples):  # otherwise it would change no score
+            choice = with_trust(data, class_folds(data, cell.ratio, self.options.folds), recipe, choice, runtime)
+        result = confirm(data, split, recipe, choice, runtime, cell.probes, cell.adapt)
         files = {f"model/{name}": content for name, content in result.predictor.files().items()}
-        files["kept_rows.json"] = as_json(split.train.tolist(), indent=None)
+        files["kept_rows.json"] = as_json(sorted([*split.train.tolist(), *split.examples.tolist()]), indent=None)
         files["seen_unseen.png"] = seen_unseen_png(result.details["curve"], result.scores)
         for name, content in files.items():
             self.link.write(artifacts(self.folder, run) / name, content)

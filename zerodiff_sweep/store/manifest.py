@@ -40,7 +40,7 @@ class Manifest:
 
     def as_stored(self) -> dict[str, Any]:
         """Many cells run the same code, so each table of hashes is stored once, and cells refer to it."""
-        stored = asdict(self) | {"format": FORMAT, "code": {}}
+        stored: dict[str, Any] = asdict(self) | {"format": FORMAT, "code": {}}
         for cell in stored["cells"]:
             key = digest(cell["code"])[:12]
             stored["code"][key], cell["code"] = cell["code"], key
@@ -135,6 +135,7 @@ def _described(cell: Cell) -> dict[str, Any]:
         "its name": cell.method,
         "device": cell.device,
         "precision": cell.precision,
+        "adapt": cell.adapt,
         "the hash of its file": digest(recipe.source)[:8],
     }
     return described | recipe.settings | recipe.space | recipe.cheap

@@ -31,6 +31,7 @@ class Cell:
     family: str = ""  # its method's name in the spec, without the varied settings
     varied: dict[str, Any] = field(default_factory=dict)
     probes: list[str] = field(default_factory=list)
+    adapt: bool = False  # its confirmations are also scored after adaptation
     code: dict[str, str] = field(default_factory=dict)  # a hash of each module and backbone that its results depend on
 
     @property
@@ -40,9 +41,11 @@ class Cell:
 
     @cached_property
     def tuning(self) -> str:
-        """Equal for cells that share fine-tuned extractors. Empty with no images, or if each trial has its own."""
+        """Equal for cells that share fine-tuned extractors. Empty with no fine-tuning, or if each trial has its own."""
         recipe = self.recipe
-        if not recipe.on_images or any(name.startswith("extractor.") for name in recipe.space):
+        if recipe.settings.get("extractor.tune", "none") == "none" or any(
+            name.startswith("extractor.") for name in recipe.space
+        ):
             return ""
         return digest(
             self.dataset, self.ratio, {k: v for k, v in recipe.settings.items() if k.startswith("extractor.")}

@@ -12,6 +12,7 @@ class Options:
     seeds: int = setting("Seeds that confirm each cell's winner", 1, 1000, default=5)
     folds: int = setting("Class folds for validation", 1, 100, default=4)
     outer_split: int = setting("If not 0, score on this split of `trainval` in place of the test rows", default=0)
+    adapt: bool = setting("Also score each model after it has adapted on unlabelled test rows", default=False)
     minutes: float = setting("If not 0, end the search early enough to confirm every cell in this time", default=0)
     stall_minutes: float = setting(
         "A run fails if a plug-in makes no progress for this long. 0 means 10, or less under a short `minutes`",

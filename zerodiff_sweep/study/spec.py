@@ -25,7 +25,7 @@ from zerodiff_sweep.study.yaml_file import read_yaml
 
 DEFAULTS: dict[str, Any] = {"data": ["digits"], "methods": ["zerodiff"], "ratios": [1, 0.3, 0.1], "preset": "fast"}
 KEYS = [*DEFAULTS, "title", "set", "space", "vary", "labels", "against", "probes", *leaves(Options)]
-PROBES = "tsne", "critic_gaps", "sdi"
+PROBES = "tsne", "critic_gaps", "sdi", "adaptation"
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _check_rows(spec: Spec) -> None:
     repeated = [label for label, count in Counter(row.label for row in spec.rows).items() if count > 1]
     refuse([f"two methods are called {label}: rename one" for label in repeated])
     for row in spec.rows:
-        row.variant.recipe(images=True)
+        row.variant.recipe(takes="images")
 
 
 def _labels(written: dict[str, Any], variants: dict[str, Variant]) -> dict[str, str]:

@@ -24,12 +24,12 @@ class Variant:
     def code(self) -> Method:
         return find_method(self.method, self.source)
 
-    def recipe(self, data_name: str = "", images: bool = False) -> Recipe:
-        return Recipe.of(self.method, self.preset, data_name, self.fixed, self.space, self.source, images)
+    def recipe(self, data_name: str = "", takes: str = "features") -> Recipe:
+        return Recipe.of(self.method, self.preset, data_name, self.fixed, self.space, self.source, takes)
 
-    def key(self, images: bool) -> str:
+    def key(self, takes: str) -> str:
         """Of its settings, for all data sets of a kind. Its code has a key of its own."""
-        return digest(replace(self.recipe(images=images), source=""), self.code.preset(self.preset).by_data)
+        return digest(replace(self.recipe(takes=takes), source=""), self.code.preset(self.preset).by_data)
 
     def rows(self, family: str, labels: Mapping[str, str]) -> Iterator["Row"]:
         for values in itertools.product(*self.vary.values()):

@@ -20,6 +20,8 @@ def read_yaml(path: Path) -> Any:
             within(path, "levels of nesting", depth)
         _walk(path, yaml.compose(content, yaml.CSafeLoader))
         return yaml.load(content, yaml.CSafeLoader)
+    except InputError:
+        raise
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:  # from tags and dates too
         raise InputError(f"{path} is not valid YAML: {error}") from None
 

@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -163,7 +163,7 @@ class MlflowWriter:
 
     def _describe(self, report_id: str, table: str) -> None:
         """Put the table in the descriptions of the experiment and of the report's run."""
-        owners = [
+        owners: list[tuple[dict[str, str], Callable[[str, str], object]]] = [
             (
                 self.client.get_experiment(self.experiment).tags,
                 partial(self.client.set_experiment_tag, self.experiment),

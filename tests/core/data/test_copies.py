@@ -9,7 +9,7 @@ import pytest
 
 from tests import toys
 from zerodiff_core.data import load_data
-from zerodiff_core.data.importing import from_images, from_table
+from zerodiff_core.data.importing import ImportOptions, from_images, from_table
 from zerodiff_core.data.splits import class_folds, kept_rows, outer_split
 from zerodiff_core.data.store import write_imported
 from zerodiff_core.estimator import ZeroShotClassifier
@@ -37,7 +37,7 @@ def table(data):
 def imported(folder, frame):
     frame.to_csv(folder / "features.csv", index=False)
     toys.frames()[1].to_csv(folder / "classes.csv", index=False)
-    return from_table(folder / "features.csv", None, folder / "classes.csv")[0]
+    return from_table(folder / "features.csv", folder / "classes.csv", ImportOptions())[0]
 
 
 @pytest.mark.parametrize("ratio", [1, 0.5])
@@ -77,7 +77,7 @@ def test_stored_data_opens_whole_without_scoring_its_copies(tmp_path, capsys):
 def test_scores_are_estimated_where_every_seen_test_row_is_a_copy(tmp_path):
     frame = table(with_copies(DATA, DATA.trainval[::5], "test_seen")).drop(DATA.test_seen)
     data = imported(tmp_path, frame)
-    assert not len(data.test_seen) and not len(data.test_unseen) and np.array_equal(data.unseen, DATA.unseen)
+    assert not len(data.test_seen) and not data.has_full_test and np.array_equal(data.unseen, DATA.unseen)
 
 
 def test_copies_of_images(tmp_path):
@@ -86,5 +86,5 @@ def test_copies_of_images(tmp_path):
     shutil.copy(train / "2.png", train / "again.png")
     shutil.copy(train / "3.png", tmp_path / "photos" / "test" / "colour 5" / "leak.png")
     out.mkdir()
-    data, _ = from_images(tmp_path / "photos", str(classes), out)
+    data, _ = from_images(tmp_path / "photos", str(classes), out, ImportOptions())
     assert (len(data.trainval), len(np.unique(data.originals[data.trainval])), len(data.test_seen)) == (49, 48, 24)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from tests import toys
 from zerodiff_core.data import load_data
-from zerodiff_core.data.importing import from_table
+from zerodiff_core.data.importing import ImportOptions, from_table
 from zerodiff_core.data.tables.classes import ClassTable
 from zerodiff_core.data.tables.formats import ParquetSamples, open_samples, sheets
 from zerodiff_core.data.tables.samples import Samples
@@ -36,7 +36,7 @@ def imported(folder, features, classes, **options):
         paths[name] = folder / name
         content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
         paths[name].write_bytes(content.encode() if isinstance(content, str) else content)
-    return from_table(paths["features.csv"], None, paths["classes.csv"], **options)
+    return from_table(paths["features.csv"], paths["classes.csv"], ImportOptions(**options))
 
 
 def content(data):
@@ -112,7 +112,7 @@ def test_other_formats_change_nothing(tmp_path, clean, kind):
     with pd.ExcelWriter(tmp_path / "classes.xlsx") as book:
         CLASSES.assign(wings=CLASSES["wings"] == "yes").to_excel(book, index=False, startrow=2, startcol=2)
         book.sheets["Sheet1"]["A1"] = "Our classes"
-    data, _ = from_table(path, labels, tmp_path / "classes.xlsx")
+    data, _ = from_table(path, tmp_path / "classes.xlsx", ImportOptions(labels))
     assert content(data)[:2] == content(clean)[:2] and np.allclose(data.semantics, clean.semantics, atol=1e-6)
 
 
@@ -141,7 +141,7 @@ def test_parquet_columns_of_every_numeric_type(tmp_path):
     table = pa.table({str(kind): pa.array([1, 0, None]).cast(kind) for kind in kinds})
     pyarrow.parquet.write_table(table, path := tmp_path / "x.parquet")
     [block] = (found := open_samples(path)).blocks(range(len(kinds)))
-    assert block.x[:2].tolist() == [[1] * 7, [0] * 7] and sum("row 3" in fault for fault in found.faults) == 7
+    assert block.x[:2].tolist() == [[1] * 7, [0] * 7] and np.isnan(block.x[2]).all() and not found.faults
 
 
 @given(st.permutations(range(7)), st.integers(0, 7))
@@ -162,16 +162,15 @@ def edited(frame, *changes):
 
 def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
     features = edited(
-        FEATURES, (0, "f1", "n/a"), (4, "f2", ""), (6, "label", "clas 3"), (7, "label", ""), (9, "f0", 1e99)
+        FEATURES, (0, "f1", "none"), (4, "f2", "inf"), (6, "label", "clas 3"), (7, "label", ""), (9, "f0", 1e99)
     )
-    classes = edited(CLASSES, (1, "a0", "5 kg"), (2, "wings", "maybe"), (3, "home", ""), (29, "name", "CLASS 28"))
+    classes = edited(CLASSES, (1, "a0", "5 kg"), (2, "wings", "maybe"), (29, "name", "CLASS 28"))
     with pytest.raises(InputError) as caught:
         imported(tmp_path, "Title\n\n" + features.to_csv(index=False), classes)
     assert sorted(fault.removeprefix(f"{tmp_path}/").partition(":")[0] for fault in caught.value.args) == [
         "classes.csv, row 3, column 'a0'",
         "classes.csv, row 30, column 'name'",
         "classes.csv, row 4, column 'wings'",
-        "classes.csv, row 5, column 'home'",
         "features.csv, row 10, column 'label'",
         "features.csv, row 11, column 'label'",
         "features.csv, row 13, column 'f0'",
@@ -186,7 +185,6 @@ def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
     [
         (FEATURES, CLASSES.to_csv(index=False).encode("cp1252"), "not text in UTF-8"),
         (FEATURES, CLASSES.iloc[::-1, :6].to_csv(index=False, header=False), "a header of names must come first"),
-        (FEATURES, CLASSES.iloc[:24], "add a row for each class that has none"),
         (FEATURES, CLASSES.iloc[:, :1].assign(weight="1,200"), "could part thousands or decimals"),
         (FEATURES, CLASSES.iloc[:, :1].assign(legs=4), "describes all seen classes alike"),
         (FEATURES, CLASSES.rename(columns={"a1": "A0"}), "has 'a0' more than once"),
@@ -194,10 +192,9 @@ def test_all_faults_come_at_once_with_file_row_and_column(tmp_path):
         (FEATURES.rename(columns={"label": "species"}), CLASSES, "no column called label"),
         (FEATURES.assign(row=range(48)), CLASSES, "column 'row': it numbers the rows"),
         (FEATURES.assign(code=np.arange(48) // 2), CLASSES, "column 'code': it numbers the classes"),
-        (FEATURES.assign(file="a.jpg"), CLASSES, "column 'file': 45 more rows like those"),
-        (FEATURES.assign(split=["train", "test"] * 24), CLASSES, "test rows must include"),
+        (FEATURES.assign(kg=[f"{n} kg" for n in range(48)]), CLASSES, "column 'kg': 45 more rows like those"),
         (FEATURES.to_csv(index=False) + "class 0,1,5,2,3\n", CLASSES, "row 50: it has 5 cells, and the header has 4"),
-        (FEATURES.to_csv(index=False) + "class 0,1,5\n", CLASSES, "row 50, column 'f2': the cell is empty"),
+        (FEATURES.to_csv(index=False) + "class 0,1,5\n", CLASSES, "row 50: it has 3 cells"),
         (FEATURES, CLASSES.assign(name=range(1, 31)).to_csv(), "could both be the names"),
         (FEATURES, "Animals, March 2024\n" + CLASSES[["name", "home"]].to_csv(index=False), "does not look like one"),
         (FEATURES, CLASSES[["name", "home"]][::-1].to_csv(index=False, header=False), "does not look like one"),
@@ -261,9 +258,9 @@ def test_labels_join_by_id_and_leave_the_split_alone(tmp_path, monkeypatch, ids,
     labels = table[["id", "label"]].assign(comment="", more="").sample(frac=1, random_state=0)
     labels.rename(columns={"id": "sample_id"}).to_csv(tmp_path / "y.csv", index=False)
     with pytest.raises(InputError, match="no column called id"):
-        from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
+        from_table(tmp_path / "x.parquet", tmp_path / "classes.csv", ImportOptions(tmp_path / "y.csv"))
     labels.to_csv(tmp_path / "y.csv", index=False)
-    data, _ = from_table(tmp_path / "x.parquet", tmp_path / "y.csv", tmp_path / "classes.csv")
+    data, _ = from_table(tmp_path / "x.parquet", tmp_path / "classes.csv", ImportOptions(tmp_path / "y.csv"))
     assert data.hashes == whole.hashes and (len(data.test_seen), len(data.test_unseen)) == (1, 2)
 
 

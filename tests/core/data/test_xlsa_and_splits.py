@@ -160,10 +160,11 @@ def test_folds_partition_the_kept_rows(ratio, seed, count):
         assert set(DATA.labels[fold.held_out]) == set(DATA.seen)
 
 
-def test_a_class_with_one_row_only_trains():
+def test_a_thin_class_gives_examples_and_takes_no_part_in_validation():
     data = dataclasses.replace(DATA, trainval=DATA.trainval[11:])
-    for fold in class_folds(data, 1, 4):
-        assert (11 in fold.train) == (0 not in fold.unseen)
+    assert final_split(data, 1, 0).examples.tolist() == [11] and 11 not in final_split(data, 1, 0).train
+    assert not any(11 in [*fold.train, *fold.held_out] for fold in class_folds(data, 1, 4))
+    assert not len(final_split(DATA, 0.1, 0).examples)
 
 
 def test_one_row_a_class_is_refused():

@@ -14,10 +14,12 @@ from PIL import Image
 
 from tests import toys
 from zerodiff_core.data import image_store, load_data
-from zerodiff_core.data.images import pixels, shown
-from zerodiff_core.data.importing import from_images
+from zerodiff_core.data.images import shown
+from zerodiff_core.data.importing import ImportOptions, from_images
 from zerodiff_core.data.splits import class_folds, final_split
-from zerodiff_core.encoders.backbone import TYPES, Backbone, fetch_backbone
+from zerodiff_core.encoders.backbone import Backbone, fetch_backbone
+from zerodiff_core.encoders.extractor import Extractor
+from zerodiff_core.encoders.networks import IMAGE_TYPES
 from zerodiff_core.errors import InputError
 from zerodiff_core.estimator import ZeroShotClassifier
 from zerodiff_core.evaluation.fit import Fit
@@ -45,7 +47,7 @@ def settings(folder, **changes):
 
 
 def recipe(folder, **changes):
-    return Recipe.of("closed_form", "fast", "", settings(folder, **changes), {}, images=True)
+    return Recipe.of("closed_form", "fast", "", settings(folder, **changes), {}, takes="images")
 
 
 def encoded(image, kind, **options):
@@ -68,11 +70,12 @@ def test_images_are_read_as_a_viewer_shows_them():
     for image, colour in (
         (Image.new("L", (4, 4), 90), 90),
         (Image.fromarray(np.full((4, 4), 90 * 257, np.uint16)), 90),
+        (Image.fromarray(np.full((4, 4), 2048, np.uint16)), 128),  # 12 bits
         (Image.new("F", (4, 4), 0.2), 51),
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), 255),
         (Image.new("LA", (4, 4), (0, 51)), 204),
     ):
-        assert pixels(encoded(image, "TIFF" if image.mode == "F" else "PNG"), 2).tolist() == [[[colour] * 3] * 2] * 2
+        assert np.all(np.asarray(shown(encoded(image, "TIFF" if image.mode == "F" else "PNG"))) == colour)
 
 
 def test_a_zip_gives_the_same_data_and_all_bad_files_are_listed(folder, tmp_path, monkeypatch):
@@ -81,25 +84,25 @@ def test_a_zip_gives_the_same_data_and_all_bad_files_are_listed(folder, tmp_path
     for junk in ("test/colour 0/.DS_Store", "test/colour 0/Thumbs.db", "README.txt"):
         (photos / junk).write_text("junk")
     archive, table = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "photos"), str(folder / "photos.csv")
-    data, whole = from_images(tmp_path / archive, table, tmp_path)[0], load_data(str(folder / "data"))
+    data, whole = from_images(tmp_path / archive, table, tmp_path, ImportOptions())[0], load_data(str(folder / "data"))
     assert data.hashes == whole.hashes and len(data.images.starts) > 3 and len(data.test_unseen) == 24
     assert all(data.images.read(row) == whole.images.read(row) for row in range(96))
 
     for old, new in itertools.pairwise(["test", "seg_testing", "imagesTest", "TEST"]):
         (photos / old).rename(photos / new)
-        assert from_images(photos, table, tmp_path)[0].hashes == whole.hashes
+        assert from_images(photos, table, tmp_path, ImportOptions())[0].hashes == whole.hashes
     (photos / "TEST").rename(photos / "val or test")
     with pytest.raises(InputError, match="for training or for testing"):
-        from_images(photos, table, tmp_path)
+        from_images(photos, table, tmp_path, ImportOptions())
     (photos / "val or test").rename(photos / "colour 9")
     with pytest.raises(InputError, match=r"(?s)colour 9 or colour 0.*in no folder for train or test"):
-        from_images(photos, table, tmp_path)
+        from_images(photos, table, tmp_path, ImportOptions())
     (photos / "colour 9").rename(photos / "test")
     (photos / "train/colour 5/2.png").write_bytes((photos / "train/colour 5/2.png").read_bytes()[:300])
     (photos / "train/colour 6/photo.heic").write_text("?")
     (photos / "train/colour 7").rename(photos / "train/color 7")
     with pytest.raises(InputError, match=r"(?s)5/2.png is not.*6/photo.heic is not.*did you mean 'colour 7'"):
-        from_images(photos, table, tmp_path)
+        from_images(photos, table, tmp_path, ImportOptions())
 
 
 def test_an_xlsa17_folders_images_are_found_under_a_root(folder, tmp_path):
@@ -109,32 +112,36 @@ def test_an_xlsa17_folders_images_are_found_under_a_root(folder, tmp_path):
     theirs = [f"/BS/their/machine//{by_content[data.images.read(row)]}" for row in range(96)]
     files = toys.xlsa_files(data)
     files["res101.mat"] = {"labels": data.labels + 1, "image_files": np.array(theirs, object)}
-    assert from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)[0].hashes == data.hashes
+    assert (
+        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path, ImportOptions())[0].hashes
+        == data.hashes
+    )
     files["res101.mat"]["image_files"][0] = theirs[1].replace("their", "other")
     with pytest.raises(InputError, match="for both"):
-        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)
+        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path, ImportOptions())
     files["res101.mat"]["image_files"][:2] = "a/none.png", "0.png"
     with pytest.raises(InputError, match=r"no files that could be a/none.png\n.* 16 files that could be 0.png"):
-        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path)
+        from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path, ImportOptions())
 
 
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", IMAGE_TYPES)
 def test_the_last_blocks_on_cached_activations_equal_the_whole_network(tmp_path, kind):
-    description, weights = fetch_backbone(toys.backbone(tmp_path, kind))
-    description["config"] |= {"_attn_implementation": "someone/code", "attn_implementation": "someone/code"}
-    network, batch = Backbone(description, weights), torch.randint(256, (3, 32, 32, 3)).byte()
-    whole = network(batch)
-    assert (network.finish(network.activations(batch), 32) - whole).norm() < 0.02 * whole.norm()
+    pretrained = fetch_backbone(toys.backbone(tmp_path, kind), 32).changed(whole=False)
+    pretrained.description["config"] |= {"_attn_implementation": "someone/code", "attn_implementation": "someone/code"}
+    network, batch = replace(pretrained, kind=Extractor).load(toys.CPU), torch.randint(256, (3, 32, 32, 3)).byte()
+    whole = network.pooled(batch)
+    assert (network(list(batch.numpy())) - whole).norm() < 0.02 * whole.norm()
     assert (whole[0] - whole[1]).norm() > 0 and network.network.config._attn_implementation in ("eager", "sdpa")
+    assert network.published(network.tuned.state_dict()).keys() < pretrained.weights().keys()
 
 
 def test_a_backbone_that_is_pickled_or_of_another_type_is_refused(folder, tmp_path):
     shutil.copy(folder / "net" / "config.json", tmp_path)
-    torch.save(fetch_backbone(str(folder / "net"))[1], tmp_path / "pytorch_model.bin")
+    torch.save(fetch_backbone(str(folder / "net")).weights(), tmp_path / "pytorch_model.bin")
     with pytest.raises(InputError, match="safetensors"):
         fetch_backbone(str(tmp_path))
-    with pytest.raises(InputError, match="must be one of resnet"):
-        Backbone({"config": {"model_type": "timm_wrapper"}}, {})
+    with pytest.raises(InputError, match="not among those"):
+        Backbone({"config": {"model_type": "timm_wrapper"}}, {}, toys.CPU)
 
 
 @pytest.mark.parametrize("tune", ["last", "all"])
@@ -146,14 +153,16 @@ def test_only_a_folds_kept_training_images_shape_the_extractors(folder, tmp_path
         data, images=replace(data.images, folder=tmp_path, starts=image_store.pack(tmp_path, mixed), hash="x")
     )
     fits = [Fit(each, fold, recipe(folder, tune=tune), toys.runtime(tmp_path / "cache")) for each in (data, other)]
-    first, second = (fit.extraction.stored()[1] for fit in fits)
+    first, second = (fit.extraction.inputs.stored()[1] for fit in fits)
     assert toys.same_tensors(first, second) and not toys.same_tensors(*(fit.held_out for fit in fits))
     assert not toys.same_tensors(
-        *(fits[0].extraction.tunings[name].weights for name in ("features", "representations"))
+        *(fits[0].extraction.inputs.encoders[name].weights for name in ("features", "representations"))
     )
-    [tuning, _] = fits[0].extraction.tunings.values()
+    [tuning, _] = fits[0].extraction.inputs.encoders.values()
     stem = "embedder.embedder.convolution.weight"
-    assert (stem in tuning.weights and not tuning.weights[stem].equal(tuning.pretrained[stem])) == (tune == "all")
+    assert (stem in tuning.weights and not tuning.weights[stem].equal(tuning.pretrained.weights()[stem])) == (
+        tune == "all"
+    )
 
 
 @pytest.mark.parametrize("changes", [{"views": "ce"}, {"views": "sc", "optimizer": "sgd", "lr": 0.01, "tune": "all"}])
@@ -171,7 +180,7 @@ def test_fine_tuning_learns_resumes_exactly_and_is_cached(folder, tmp_path, monk
         Fit(data, split, asked, runtime)
     monkeypatch.setattr(TuningTrainer, "step", lambda trainer: 1 / 0 if trainer.count < 10 else step(trainer))
     assert toys.same_tensors(Fit(data, split, asked, runtime).held_out, whole.held_out)
-    monkeypatch.setattr(image_features, "Extractor", None)
+    monkeypatch.setattr(Extractor, "__init__", None)
     assert toys.same_tensors(Fit(data, split, asked, runtime).held_out, whole.held_out)
 
 

@@ -12,7 +12,7 @@ import torch
 from tests import toys
 from zerodiff_core.data.splits import final_split
 from zerodiff_core.evaluation.fit import Fit
-from zerodiff_core.methods import METHODS, find_method
+from zerodiff_core.methods import find_method
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.hardware import Hardware
@@ -26,7 +26,7 @@ SHORT = {"model.length": 4, "drg.length": 4, "dfg.length": 4, "classifier.epochs
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [*METHODS, toys.EXAMPLE, toys.SCORER, toys.VARIANT])
+@pytest.mark.parametrize("method", [*toys.ON_FEATURES, toys.EXAMPLE, toys.SCORER, toys.VARIANT])
 def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     recipe = toys.recipe_of(method)
     choice, result = toys.trial(DATA, recipe, toys.runtime(tmp_path / "whole"), folds=1)
@@ -59,7 +59,7 @@ def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     assert 100 * right[DATA.test_unseen].mean() == pytest.approx(result.scores["u"])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", toys.ON_FEATURES)
 def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, method):
     for name in ("AWA2", "SUN", "FLO"):
         Recipe.of(method, "paper", name, {}, {})
@@ -69,7 +69,7 @@ def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, met
     assert not np.allclose(*(model.scores(data.features, sign * data.representations) for sign in (1, -1)))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", toys.ON_FEATURES)
 def test_all_search_the_same_feature_spaces_with_the_same_classifier(method):
     own, usual = (Recipe.of(name, "fast", "", {}, {}) for name in (method, "zerodiff"))
     groups = ("space.",) if find_method(method).model.defines("score") else ("space.", "classifier.crowding")
@@ -77,7 +77,7 @@ def test_all_search_the_same_feature_spaces_with_the_same_classifier(method):
         assert not name.startswith(groups) or (own.settings | own.space)[name] == value
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", toys.ON_FEATURES)
 def test_a_copy_of_a_built_in_methods_file_is_a_plug_in_with_the_same_settings(method):
     file = inspect.getsourcefile(find_method(method).model)
     source = Path(file).read_text().replace("Path(__file__)", f"Path({file!r})")
@@ -110,7 +110,7 @@ WIDER = {
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "preset", "fixed", "space"),
-    [(method, preset, {}, {}) for method in METHODS for preset in ("fast", "paper")]
+    [(method, preset, {}, {}) for method in toys.ON_FEATURES for preset in ("fast", "paper")]
     + [
         ("zerodiff", "fast", fixed, WIDER)
         for fixed in (

@@ -120,7 +120,7 @@ def test_the_metrics_equal_a_count_of_predictions(seed, seen, unseen, at):
     result = accuracy([scores], labels, seen)
     assert result.s[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c < seen]), abs=1e-9)
     assert result.u[at] == pytest.approx(np.mean([v for c, v in per_class.items() if c >= seen]), abs=1e-9)
-    by_class = result.by_class(PENALTIES[at])
+    by_class = accuracy([scores - PENALTIES[at] * (np.arange(seen + unseen) < seen)], labels, seen).by_class()
     assert by_class["seen"] + by_class["unseen"] == pytest.approx(list(per_class.values()))
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests import toys
+from zerodiff_core.adaptation import adapt
 from zerodiff_core.data.splits import class_folds
 from zerodiff_core.runtime.tensors import part
 from zerodiff_core.stages.feature_space import apply_space
@@ -40,11 +41,22 @@ def error(model, point, row):
 @pytest.mark.parametrize("kind", ["whiten", "minmax"])
 @pytest.mark.parametrize(("copies", "apart"), [(1, 0), (6, 0), (2, 0.1)])
 def test_the_only_row_of_a_class_cannot_be_read_from_its_mean(runtime, kind, copies, apart):
-    data, row = keeping([copies] + [12] * (toys.SEEN - 1)), DATA.features[0]
+    data, row = keeping([copies] + [3] * (toys.SEEN - 1)), DATA.features[0]
     features = data.features.copy()
     features[data.trainval[:copies]] = row + apart * np.arange(copies)[:, None]
     model = model_of(dataclasses.replace(data, features=features), runtime, kind)
     assert 0.5 < error(model, model.state["summary.means.v"][0], row) < 1  # still a fair prototype
+
+
+@pytest.mark.parametrize("apart", [[0], [0, 0.1]])
+def test_nor_can_the_only_example_of_a_class(runtime, apart):
+    model, row = model_of(DATA, runtime, "whiten"), DATA.features[-1]
+    rows = row + np.array(apart, np.float32)[:, None]
+    adapted = adapt(model, rows, np.full(len(rows), 29)).model
+    direction = adapted.state["evidence.sums"][29] / adapted.state["evidence.weights"][29]
+    centre = model.state["classifier.v.centre"]
+    length = (model.views(row[None])["v"] - centre).norm()
+    assert 0.5 < error(model, centre + length * direction, row) < 1.5
 
 
 def test_two_rows_cannot_be_read_from_their_mean_and_the_spread(runtime):

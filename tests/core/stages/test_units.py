@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from tests import toys
-from zerodiff_core.data.importing import from_table
-from zerodiff_core.inference.predictions import write_predictions
-from zerodiff_core.methods import METHODS
+from zerodiff_core.data.importing import ImportOptions, from_table
+from zerodiff_core.inference.inputs import Source
+from zerodiff_core.inference.predictions import Question, write_predictions
 from zerodiff_core.stages.feature_space import apply_space, fit_space
 from zerodiff_core.stages.settings import SpaceSettings
 
@@ -27,7 +27,7 @@ def imported(folder, x):
     frame["split"] = np.where(np.isin(frame.index, DATA.trainval), "train", "test")
     frame.to_csv(folder / "features.csv", index=False)
     toys.frames(DATA)[1].to_csv(folder / "classes.csv", index=False)
-    return from_table(folder / "features.csv", None, folder / "classes.csv")[0]
+    return from_table(folder / "features.csv", folder / "classes.csv", ImportOptions())[0]
 
 
 def confirmed(folder, x, method="closed_form", changes=None, ratio=1.0):
@@ -35,7 +35,7 @@ def confirmed(folder, x, method="closed_form", changes=None, ratio=1.0):
     return toys.trial(imported(folder, x), recipe, toys.runtime(folder / "cache"), ratio, folds=1)[1]
 
 
-@pytest.mark.parametrize(("seed", "method"), list(enumerate(METHODS)))
+@pytest.mark.parametrize(("seed", "method"), list(enumerate(toys.ON_FEATURES)))
 def test_rescaled_and_shifted_columns_give_every_method_the_same_h(tmp_path, seed, method):
     plain, other = (confirmed(tmp_path, x, method) for x in (DATA.features, in_other_units(DATA.features, seed)))
     assert other.scores["h"] == pytest.approx(plain.scores["h"], abs=1) and plain.scores["t1"] > 100 / toys.UNSEEN
@@ -59,7 +59,8 @@ def test_a_useless_column_costs_little_however_large(tmp_path):
 def test_an_offset_beyond_the_digits_of_float32_changes_no_prediction(tmp_path):
     answers = []
     for x in (DATA.features, in_other_units(DATA.features, 0, offset=1e9)):
-        write_predictions(confirmed(tmp_path, x).predictor, tmp_path / "features.csv", tmp_path / "out.csv")
+        source = Source(tmp_path / "features.csv")
+        write_predictions(confirmed(tmp_path, x).predictor, source, tmp_path / "out.csv", Question())
         answers.append(pd.read_csv(tmp_path / "out.csv"))
     pd.testing.assert_frame_equal(*answers, atol=1e-3)
     assert imported(tmp_path, DATA.features.astype(float) + 100).features.dtype == np.float32

@@ -126,7 +126,7 @@ def test_any_spec_is_accepted_or_refused_with_a_reason(written):
 @pytest.mark.parametrize("preset", ["fast", "paper", "authors"])
 @pytest.mark.parametrize("data", ["CUB", "AWA2", "SUN"])
 def test_a_preset_gives_every_setting(preset, data):
-    recipe = Recipe.of("zerodiff", preset, data, {}, {}, images=True)
+    recipe = Recipe.of("zerodiff", preset, data, {}, {}, takes="images")
     assert recipe.settings.keys() == SETTINGS.keys()
     if preset == "paper":  # Table A1
         wanted = {"CUB": (1440, 2e-4), "AWA2": (12000, 5e-4), "SUN": (400, 1e-4)}[data]

@@ -1,9 +1,10 @@
 """A table with a row for each class: its name, and then what describes it."""
 
 import difflib
+import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from zerodiff_core.errors import InputError
 from zerodiff_core.limits import within
 
 NAME_COLUMNS = {"name", "class", "label"}
+LONE_COLUMNS = r"(class[ _]?)?(name|label|class|category|intent|topic|species)(s|es)?"  # as the header of names alone
 
 
 class ClassTable:
@@ -54,13 +56,20 @@ class ClassTable:
                 raise InputError(
                     f"{sheet.path}: its first two columns could both be the names. Name the first, or remove it"
                 )
-        if len(used) < 2 or not rows:
-            raise InputError(f"{sheet.path} needs a header, and for each class a name and what describes it")
+        if not rows:
+            raise InputError(f"{sheet.path} needs a header, and a row for each class")
+        if len(used) == 1 and not re.fullmatch(LONE_COLUMNS, key(top := sheet.header[used[0]])):
+            raise InputError(f"{sheet.place(sheet.header_row)}: '{top}' could be a class. Put the header `name` first")
         first, *others = used
         sheet.check_header(sheet.header[i] for i in others)
         rows.sort(key=lambda row: _natural(key(row[1][first])))
+        self.name_column, self.places = sheet.header[first], {key(sheet.header[i]): i for i in others} | {"": first}
+        # A class has several rows where it has several descriptions.
+        self.groups = [list(group) for _, group in itertools.groupby(rows, lambda row: key(row[1][first]))]
+        rows = [group[0] for group in self.groups]
         self.rows, self.names = [row for row, _ in rows], [" ".join(cells[first].split()) for _, cells in rows]
-        self.columns = {sheet.header[i]: [cells[i] for _, cells in rows] for i in others if sheet.header[i]}
+        self._columns = {name: list(map(max, self._cells(at))) for name, at in self.places.items()}
+        self.columns = {sheet.header[i]: self.column(sheet.header[i]) for i in others if sheet.header[i]}
         for i in others:
             if not sheet.header[i]:
                 self.faults.append(f"{sheet.place(sheet.header_row)}: column {i + 1} has values, but no name")
@@ -72,12 +81,27 @@ class ClassTable:
         if again or prose or NAME_COLUMNS & self.index.keys.keys():
             fault = f"{sheet.place(sheet.header_row)}: this is read as the header, but does not look like one"
             self.faults.append(f"{fault}. If it is one, call its first column `name`" if prose else fault)
-        for at, name in enumerate(self.names):
-            other = self.index.find(name)
-            if not name:
-                self.fault(at, sheet.header[first], "the class has no name")
-            elif other != at:
-                self.fault(at, sheet.header[first], f"'{name}' is also in row {self.rows[other or 0]}")
+        if "" in self.names:
+            self.fault(self.names.index(""), self.name_column, "the class has no name")
+
+    def column(self, name: str) -> list[str]:
+        """A cell of each class. The column "" has the names, and one that is not there nothing."""
+        return self._columns.get(key(name), [])
+
+    def all_cells(self, name: str) -> list[list[str]]:
+        """Each class's distinct cells that are not empty."""
+        return [sorted(set(cells) - {""}) for cells in self._cells(self.places[key(name)])]
+
+    def _cells(self, at: int) -> list[list[str]]:
+        return [[cells[at] for _, cells in group] for group in self.groups]
+
+    def check_repeats(self, texts: Sequence[str]) -> None:
+        """The rows of a class may differ in these columns alone."""
+        fixed = [name for name in self.columns if key(name) not in map(key, texts)]
+        columns = [self.all_cells(name) for name in fixed] if any(group[1:] for group in self.groups) else []
+        for at, group in enumerate(self.groups):
+            if group[1:] and (not texts or any(len(set(map(key, column[at]))) > 1 for column in columns)):
+                self.fault(at, self.name_column, f"'{self.names[at]}' is also in row {group[1][0]}")
 
     def fault(self, at: int, column: str, text: str) -> None:
         self.faults.append(f"{self.sheet.place(self.rows[at], column)}: {text}")

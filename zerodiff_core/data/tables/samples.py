@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zerodiff_core.data.dataset import Floats
+from zerodiff_core.data.tables.cells import are_answers, are_dates, are_numbers, known, mean_words
 from zerodiff_core.data.tables.sheet import key, refuse_repeats
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.limits import within
@@ -17,11 +18,12 @@ from zerodiff_core.limits import within
 ROLES = "id", "label", "split"
 ROW_NAMES = "", "unnamed: 0", "__index_level_0__"  # what pandas and R call their index
 LARGEST = float(np.finfo(np.float32).max)
+PREVIEW = 1000  # rows that tell whether a column holds numbers
 EACH_COLUMN, MOST_FAULTS = 3, 20_000  # faults that are shown, and that are looked for
 
 
 class Block(NamedTuple):
-    x: Floats  # or float64, where the file may hold more digits than float32 does
+    x: Floats  # NaN where a cell is blank. In float64 where the file may hold more digits than float32 does
     text: dict[str, pa.Array]  # by role
 
 
@@ -37,6 +39,7 @@ class Samples:
         refuse_repeats(path, header)
         keys = list(map(key, header))
         self.path, self.header = path, list(header)
+        # The columns that are read as text, by their role.
         self.roles = {role: keys.index(role) for role in ROLES if role in keys}
         indexes = [i for i, name in enumerate(keys) if name in (*ROW_NAMES, *map(key, index))]
         self.features = [i for i, name in enumerate(keys) if name not in ROLES and i not in indexes]
@@ -45,14 +48,25 @@ class Samples:
         self._faults: list[str] = []
         self._counts: Counter[str] = Counter()
 
+    def assign(self, entries: Sequence[dict[str, Any]]) -> None:
+        """Take those of these columns that the table has as its id or its label, or leave them out."""
+        kinds = {key(each["name"]): each["kind"] for each in entries if each["kind"] in ("id", "label", "ignored")}
+        found = {i: kinds[key(name)] for i, name in enumerate(self.header) if key(name) in kinds}
+        self.roles = {role: i for role, i in self.roles.items() if i not in found}
+        self.roles |= {kind: i for i, kind in found.items() if kind != "ignored"}
+        self.features = [i for i in self.features if i not in found]
+
+    def holds_numbers(self, column: int) -> bool:
+        return True
+
     def blocks(self, columns: Sequence[int]) -> Iterator[Block]:
         """With these columns of the header as `x`."""
         done = 0
         for block in self._blocks(columns):
             if not in_range(block.x):
-                bad = ~(np.abs(block.x) <= LARGEST)
+                bad = np.abs(block.x) > LARGEST
                 for row, column in np.argwhere(bad)[:MOST_FAULTS].tolist():
-                    self.fault(done + row + 1, self.header[columns[column]], "the value is missing, or not finite")
+                    self.fault(done + row + 1, self.header[columns[column]], "the value is infinite, or too large")
                 block.x[bad] = 0
             done += len(block.x)
             if len(block.x):
@@ -66,6 +80,9 @@ class Samples:
             if len(self.features) != width:
                 raise InputError(f"{self.path} has {len(self.features):,} columns of features, and needs {width:,}")
             return self.features
+        return self.find(names)
+
+    def find(self, names: Sequence[str]) -> list[int]:
         at = {key(self.header[i]): i for i in self.features}
         refuse([f"{self.path} lacks the column '{name}'" for name in names if key(name) not in at])
         return [at[key(name)] for name in names]
@@ -97,8 +114,13 @@ def _in_column(name: str) -> str:
 
 
 def in_range(x: Floats) -> bool:
-    """Whether every value is a number that float32 has room for."""
-    return bool(x.min(initial=0) >= -LARGEST and x.max(initial=0) <= LARGEST)
+    """Whether every value is blank, or a number that float32 has room for."""
+    return bool(np.fmin.reduce(x, None, initial=0) >= -LARGEST and np.fmax.reduce(x, None, initial=0) <= LARGEST)
+
+
+def holds_numbers(cells: Sequence[str]) -> bool:
+    keys = known([cell for cell in cells if cell][:50])
+    return not keys or (are_numbers(keys) and not are_dates(keys) and not are_answers(keys) and mean_words(keys) < 3)
 
 
 def as_matrix(numbers: pa.RecordBatch) -> Floats:

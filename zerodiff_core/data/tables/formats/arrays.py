@@ -1,4 +1,4 @@
-"""Samples in NumPy's files."""
+"""Samples in a matrix, or in NumPy's files."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ import pyarrow as pa
 from zerodiff_core.data.tables.samples import ROLES, Block, Samples
 from zerodiff_core.data.tables.sheet import as_text, key
 from zerodiff_core.errors import InputError, refuse
-from zerodiff_core.limits import within
+from zerodiff_core.limits import matrix_within, within
 from zerodiff_core.runtime.files import undamaged
 
 
@@ -19,12 +19,12 @@ class ArraySamples(Samples):
 
     named = False
 
-    def __init__(self, path: Path) -> None:
-        found = load_array(path)
-        self.arrays: dict[str, Any] = {}
+    def __init__(self, path: Path, matrix: Any = None) -> None:
+        """With a `matrix`, the path only names it."""
+        self.arrays: dict[str, Any] = {} if matrix is None else {"feature": _as_array(matrix)}
+        found = self.arrays["feature"] if self.arrays else load_array(path)
         if not isinstance(found, np.ndarray):
-            with undamaged(path):
-                self.arrays = {key(name).removesuffix("s"): found[name] for name in found.files}
+            self.arrays = {key(name).removesuffix("s"): _member(path, found, name) for name in found.files}
             if "feature" not in self.arrays:
                 raise InputError(f"{path} has the arrays {', '.join(found.files)}, and none called features")
             found = self.arrays["feature"]
@@ -45,11 +45,35 @@ class ArraySamples(Samples):
             yield Block(np.array(matrix[rows, : len(columns)], dtype), text)
 
 
+def _as_array(matrix: Any) -> Any:
+    if hasattr(matrix, "toarray"):  # sparse
+        matrix_within("X", *matrix.shape)
+        return matrix.toarray()
+    try:
+        found = np.asarray(matrix)
+        return found.astype(float) if found.dtype == object else found
+    except ValueError as error:
+        raise InputError(f"X must be rows of numbers ({error})") from None
+
+
+def _member(path: Path, archive: Any, name: str) -> Any:
+    with undamaged(path):
+        try:
+            return archive[name]
+        except ValueError as error:
+            if "allow_pickle" not in str(error):
+                raise
+    raise InputError(f"{path}: `{name}` holds Python objects, which can run code. Save it as np.asarray({name}, str)")
+
+
 def load_array(path: Path) -> Any:
     try:
         return np.load(path, mmap_mode="r", allow_pickle=False)
     except Exception as error:  # NumPy and zipfile raise a dozen types for damaged files
-        raise InputError(f"{path} is no NumPy file of plain numbers or text ({str(error).split('. ')[0]})") from None
+        fix = ": save it as np.asarray(labels, str)" if "objects" in str(error) else ""
+        raise InputError(
+            f"{path} is no NumPy file of plain numbers or text ({str(error).split('. ')[0]}){fix}"
+        ) from None
 
 
 def texts(values: Any) -> pa.Array:

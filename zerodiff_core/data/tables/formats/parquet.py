@@ -14,7 +14,7 @@ from zerodiff_core.data.tables.samples import Block, Samples, as_matrix, as_text
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.runtime.files import undamaged
 
-NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
 
 
 class ParquetSamples(Samples):
@@ -43,8 +43,11 @@ class ParquetSamples(Samples):
             self.ids = _counted_ids(index, self.file.metadata.num_rows)
         super().__init__(path, header, [name for name in index if isinstance(name, str)])
 
+    def holds_numbers(self, column: int) -> bool:
+        return any(test(self.types[column]) for test in NUMERIC)
+
     def _blocks(self, columns: Sequence[int]) -> Iterator[Block]:
-        others = [i for i in columns if not any(test(self.types[i]) for test in NUMERIC)]
+        others = [i for i in columns if not self.holds_numbers(i)]
         refuse([f"{self.path}, column '{self.header[i]}': it holds {self.types[i]}, and not numbers" for i in others])
         wanted = [self.places[i] for i in columns]
         scalars = [place for place in wanted if place[0] not in self.widths]

@@ -1,9 +1,9 @@
 """Samples in CSV, TSV or a workbook."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from zerodiff_core.data.tables.samples import LARGEST, Block, Samples, as_matrix, as_texts, in_range
-from zerodiff_core.data.tables.sheet import Sheet, number
+from zerodiff_core.data.tables.cells import MISSING
+from zerodiff_core.data.tables.samples import (
+    LARGEST,
+    PREVIEW,
+    Block,
+    Samples,
+    as_matrix,
+    as_texts,
+    holds_numbers,
+    in_range,
+)
+from zerodiff_core.data.tables.sheet import Sheet, key, number
 from zerodiff_core.runtime.threads import in_order
+
+BLANKS = [spelling for each in MISSING for spelling in (each, each.upper())]
+BOOLEANS = {"true": 1.0, "false": 0.0}  # which Parquet and data frames give as numbers
 
 
 class SheetSamples(Samples):
@@ -26,6 +39,16 @@ class SheetSamples(Samples):
         if not names:
             self.sheet.check_header(self.header)
         return super().matching(names, width)
+
+    def holds_numbers(self, column: int) -> bool:
+        return key(self.header[column]) != "text" and holds_numbers(
+            [row[column] for row in self._preview if column < len(row)]
+        )
+
+    @cached_property
+    def _preview(self) -> list[list[str]]:
+        count = max(len(self.sheet.first), min(PREVIEW, 100_000 // len(self.header)))
+        return [cells for _, cells in itertools.islice(self.sheet.rows(), count)]
 
     def row_numbers(self) -> Sequence[int]:
         return [row for row, _ in self.sheet.rows()]
@@ -42,7 +65,7 @@ class SheetSamples(Samples):
                 return
         rows = itertools.islice(self.sheet.rows(), done, None)
         while some := list(itertools.islice(rows, self.block_values // len(self.header) // 8 + 1)):
-            x = np.array([self._numbers(*row, columns, decimal) for row in some], np.float64)
+            x: Any = np.array([self._numbers(*row, columns, decimal) for row in some], np.float64)
             text = {role: [cells[i] if i < len(cells) else "" for _, cells in some] for role, i in self.roles.items()}
             yield Block(x, {role: pa.array(cells, pa.string()) for role, cells in text.items()})
 
@@ -51,7 +74,7 @@ class SheetSamples(Samples):
         names = [str(i) for i in range(len(self.header))]
         types = dict.fromkeys(names, pa.string()) | {names[i]: pa.float64() for i in columns}
         parsing = pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter)
-        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal)
+        converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=BLANKS, decimal_point=decimal)
         others, nameless = set(range(len(names))) - set(columns), self._nameless
 
         def parse(numbered: tuple[int, memoryview]) -> Block:
@@ -61,7 +84,7 @@ class SheetSamples(Samples):
                 use_threads=False, block_size=len(lines) + 1, skip_rows=skipped, column_names=names
             )
             table = pyarrow.csv.read_csv(pa.py_buffer(lines), reading, parsing, converting)
-            if not (columns and len(table)):
+            if not len(table):
                 raise pa.ArrowInvalid
             [batch] = table.combine_chunks().to_batches()
             block = Block(
@@ -70,7 +93,8 @@ class SheetSamples(Samples):
             strays = any(pc.any(pc.not_equal(batch[i], "")).as_py() for i in nameless)
             quoted = any(pc.any(pc.starts_with(text, '"')).as_py() for text in block.text.values())
             broken = any(pc.any(pc.match_substring_regex(batch[i], "[\r\n]")).as_py() for i in others)
-            if strays or quoted or broken or not in_range(block.x):
+            has_blanks = not columns or batch[columns[0]].null_count
+            if strays or quoted or broken or (has_blanks and _has_empty_row(batch)) or not in_range(block.x):
                 raise pa.ArrowInvalid
             return block
 
@@ -83,19 +107,27 @@ class SheetSamples(Samples):
         return [i for i, name in enumerate(self.header) if i and not name]
 
     def _numbers(self, row: int, cells: list[str], columns: Sequence[int], decimal: str) -> list[float]:
-        if any(cells[len(self.header) :]):
-            self.fault(row, "", f"it has {sum(map(bool, cells))} cells, and the header has {len(self.header)}")
+        if any(cells[len(self.header) :]) or len(cells) <= max(columns, default=-1):
+            self.fault(row, "", f"it has {len(cells)} cells, and the header has {len(self.header)}")
             return [0] * len(columns)
         cells = cells + [""] * (len(self.header) - len(cells))
         if "" in self.header[1:] and any(cells[i] for i in self._nameless):
             self.fault(row, "", f"it has a value in a column that row {self.sheet.header_row} gives no name")
         values = [number(cells[i], decimal) for i in columns]
         for at, value in enumerate(values):
-            if math.isnan(value) or abs(value) > LARGEST:
-                values[at], cell = 0, cells[columns[at]]
-                text = f"'{cell[:40]}' is not a finite number such as 0{decimal}5" if cell else "the cell is empty"
-                self.fault(row, self.header[columns[at]], text)
+            if not abs(value) <= LARGEST and key(cell := cells[columns[at]]) not in MISSING:
+                values[at] = BOOLEANS.get(key(cell), 0)
+                if key(cell) not in BOOLEANS:
+                    text = f"'{cell[:40]}' is not a finite number such as 0{decimal}5"
+                    self.fault(row, self.header[columns[at]], text)
         return values
+
+
+def _has_empty_row(batch: pa.RecordBatch) -> bool:
+    blanks = (
+        pc.equal(as_texts(each), "") if pa.types.is_string(each.type) else each.is_null() for each in batch.columns
+    )
+    return bool(pc.any(reduce(pc.and_, blanks)).as_py())
 
 
 def _whole_lines(stream: Any, size: int) -> Iterator[memoryview]:

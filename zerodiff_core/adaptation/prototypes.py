@@ -1,0 +1,111 @@
+"""Each class as a direction in the feature space. Evidence turns it, and the class's scores gain the difference.
+
+So a model with no evidence keeps its own scores, whatever its method.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from zerodiff_core.adaptation.evidence import Evidence
+from zerodiff_core.data.dataset import Floats
+from zerodiff_core.methods.baselines.closed_form import KernelSettings, predict_means
+from zerodiff_core.predictor import Predictor
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.feature_space import apply_semantics, fit_semantics
+from zerodiff_core.stages.settings import SemanticsSettings
+
+HANDICAP = 0.75  # the share of the seen classes' penalty that a class pays once it has much evidence
+CROWDING, NEIGHBOURS = 0.25, 3  # as in the cosine classifier
+USUAL_LENGTH = 0.6
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """Rows and directions have unit length, with their views side by side."""
+
+    centres: Tensors  # of each view
+    scales: dict[str, float]  # of each view. Their squares sum to 1
+    start: Tensor  # [classes, width], before any evidence
+    means: Tensor  # [trained classes, width], of their rows
+    counts: Tensor  # of those rows
+
+    @classmethod
+    def of(cls, model: Predictor, x: Floats | None = None, groups: Tensor | None = None) -> "Prototypes | None":
+        """A model with no training rows takes its centre from the first rows `x` that fall into several `groups`."""
+        if not model.trained:
+            return cls._untrained(model, x, groups)
+        summary, classifier = model.summary, part(model.state, "classifier")
+        means, counts = dict(sorted(part(summary, "means").items())), summary["counts"].float()
+        centres = {view: classifier[f"{view}.centre"] for view in means if f"{view}.centre" in classifier}
+        if centres:  # a cosine classifier
+            directions = {view: classifier[f"{view}.weight"].T for view in centres}
+            scales = {view: float(each.norm(dim=1).mean()) ** 0.5 for view, each in directions.items()}
+        else:
+            view = max(means)
+            centres, scales = {view: counts @ means[view] / counts.sum()}, {view: 1.0}
+            directions = {view: _predicted(model.state["semantics"], means[view]) - centres[view]}
+        variances = summary["factor"].square().sum(0) + summary["rest"].square()
+        spreads = dict(zip(means, variances.split([each.shape[1] for each in means.values()]), strict=True))
+        of_rows = []
+        for view, centre in centres.items():
+            offsets = means[view] - centre
+            lengths = (offsets.square().sum(1, keepdim=True) + spreads[view].sum()).sqrt()
+            of_rows.append(scales[view] * offsets / lengths.clamp_min(1e-12))
+        start = torch.cat([scales[view] * normalize(each) for view, each in directions.items()], 1)
+        return cls(centres, scales, start, torch.cat(of_rows, 1), counts)
+
+    @classmethod
+    def _untrained(cls, model: Predictor, x: Floats | None, groups: Tensor | None) -> "Prototypes | None":
+        centre = model.state.get("shift.v.centre")
+        if centre is None:
+            if x is None or groups is None or len(groups.unique()) < 2:
+                return None
+            weights = 1 / groups.bincount()[groups]
+            centre = weights @ model.views(x)["v"] / weights.sum()
+        vectors = model.state["joint.vectors"]
+        start = pad(normalize(vectors - vectors.mean(0)), (len(centre) - vectors.shape[1], 0))
+        return cls({"v": centre}, {"v": 1.0}, start, start[:0], torch.zeros(0))
+
+    @property
+    def length(self) -> float:
+        """Of a class's mean row: the tighter the classes, the nearer to 1."""
+        return float(self.means.norm(dim=1).mean().clamp_min(0.05)) if len(self.means) else USUAL_LENGTH
+
+    def unit_rows(self, model: Predictor, x: Floats) -> Tensor:
+        views = model.views(x)
+        return torch.cat([self.scales[view] * normalize(views[view] - each) for view, each in self.centres.items()], 1)
+
+    def totals(self, model: Predictor, evidence: Evidence) -> Tensor:
+        """Each class's description, training rows and evidence, in one weighted sum."""
+        weights = 1 + pad(self.counts * model.trust["examples"], (0, len(self.start) - len(self.counts)))
+        return weights[:, None] * self.length * self.start + evidence.sums
+
+    def handicaps(self, model: Predictor, weights: Tensor) -> Tensor:
+        """The penalty makes up for the seen classes' having rows. Others come to pay it as they gather theirs."""
+        handicaps = HANDICAP * model.penalty * (weights / (weights + 1)).square()
+        handicaps[: len(self.counts)] = 0
+        return handicaps
+
+    def shifted(self, model: Predictor, evidence: Evidence) -> Predictor:
+        turned = normalize(self.totals(model, evidence))
+        bias = CROWDING * (self._crowding(self.start) - self._crowding(turned))
+        shift = {"bias": bias - self.handicaps(model, evidence.weights)}
+        changes = (turned - self.start).split([len(centre) for centre in self.centres.values()], dim=1)
+        for (view, centre), change in zip(self.centres.items(), changes, strict=True):
+            shift |= {f"{view}.centre": centre.clone(), f"{view}.weight": self.scales[view] * change.T}
+        return replace(model, state=model.state | nest(shift=shift, evidence=vars(evidence)))
+
+    def _crowding(self, directions: Tensor) -> Tensor:
+        """The mean cosine to the rows of the nearest other classes."""
+        cosines = (directions @ self.means.T).fill_diagonal_(-1) if len(self.means) > 1 else directions[:, :1] * 0
+        return cosines.topk(max(1, min(NEIGHBOURS, len(self.means) - 1)), dim=1).values.mean(1)
+
+
+def _predicted(semantics: Tensor, means: Tensor) -> Tensor:
+    """For a method that has no prototypes: the real means, and the closed form's for the other classes."""
+    a = apply_semantics(fit_semantics(semantics[: len(means)], SemanticsSettings("centred", 1, 0)), semantics).double()
+    predicted = predict_means(torch.cdist(a, a[: len(means)]).square(), means, KernelSettings())
+    return torch.cat([means, predicted[len(means) :]])

@@ -1,0 +1,56 @@
+"""`--method auto`: several methods on the same folds, of which those that clearly trail are dropped."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zerodiff_core.data.dataset import Dataset
+from zerodiff_core.data.splits import Split
+from zerodiff_core.errors import Diverged
+from zerodiff_core.evaluation.protocol import validate
+from zerodiff_core.evaluation.selection import Choice
+from zerodiff_core.methods.recipe import Recipe
+from zerodiff_core.runtime.context import Runtime
+
+MARGIN = 2  # points of H, beyond two standard errors, by which a method has to trail
+FAR_BEHIND = 15  # points of H, which one fold is enough to tell where it has many classes
+MANY_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Entrant:
+    recipe: Recipe
+    choice: Choice
+
+
+def race(
+    data: Dataset, folds: Sequence[Split], recipes: Sequence[Recipe], runtime: Runtime, say: Callable[[str], None]
+) -> list[Entrant]:
+    """The winner first. Ties go to the earlier recipe."""
+    running = {recipe.method: validate(data, folds, recipe, runtime) for recipe in recipes}
+    choices: dict[str, Choice] = {}
+    for done, fold in enumerate(folds, start=1):
+        for method in list(running):
+            try:
+                choices[method] = next(running[method])
+            except Diverged as error:
+                if len(running) == 1:
+                    raise
+                say(f"{method} is dropped: {error}")
+                del running[method]
+                choices.pop(method, None)
+        leader = max(running, key=lambda method: choices[method].val_h)
+        named = f" ({leader})" if len(recipes) > 1 else ""
+        say(f"Validation H after {done} of {len(folds)} folds: {choices[leader].val_h:.1f}{named}")
+        for method in list(running):
+            if _trails(np.subtract(choices[leader].by_fold, choices[method].by_fold), len(fold.unseen)):
+                del running[method]
+    entrants = [Entrant(recipe, choices[recipe.method]) for recipe in recipes if recipe.method in choices]
+    return sorted(entrants, key=lambda each: (-len(each.choice.by_fold), -each.choice.val_h))
+
+
+def _trails(gaps: np.ndarray, classes: int) -> bool:
+    if len(gaps) == 1:
+        return bool(classes >= MANY_CLASSES and gaps[0] > FAR_BEHIND)
+    return bool(gaps.mean() > MARGIN + 2 * gaps.std(ddof=1) / len(gaps) ** 0.5)

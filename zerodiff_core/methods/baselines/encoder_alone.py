@@ -1,0 +1,18 @@
+"""The joint encoder with no training: the score of the classes' names is all that there is."""
+
+from typing import Any
+
+from torch import Tensor
+
+from zerodiff_core.stages.model import Scorer
+
+SPACE = {"names.weight": [1]}
+
+
+class EncoderAlone(Scorer):
+    def score(self, x: Tensor, a: Tensor) -> Tensor:
+        return x.new_zeros(len(x), len(a))
+
+    @classmethod
+    def unused(cls, settings: Any) -> list[str]:
+        return [*super().unused(settings), "space"]
