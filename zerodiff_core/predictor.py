@@ -211,8 +211,12 @@ class Predictor:
     def score_tensor(self, x: Floats | Tensor) -> Tensor:
         shift = part(self.state, "shift")
         views = self.views(x, with_r="classifier.r.weight" in self.state or "r.weight" in shift)
-        scores = self._raw_scores(views) - self._penalties
-        return classify(shift | {"bias": scores + shift["bias"]}, views) if shift else scores
+        scores = self.own_scores(views)
+        return classify(shift | {"bias": shift["keep"] * scores + shift["bias"]}, views) if shift else scores
+
+    def own_scores(self, views: Tensors) -> Tensor:
+        """With the penalty, and no adaptation."""
+        return self._raw_scores(views) - self._penalties
 
     def score_blocks(self, x: Floats) -> Iterator[Tensor]:
         return map(self.score_tensor, self.blocks(x))

@@ -47,7 +47,7 @@ def adapt(model: Predictor, x: Floats, labels: Indices, hashes: NDArray[np.uint6
         model = prototypes.shifted(model, evidence)
     if pool.any() and model.trust["pool"] and model.trained < classes:
         unit = prototypes.unit_rows(model, x := x[pool.numpy()])
-        weights = pool_weights(model, prototypes, evidence, unit, model.score_tensor(x))
+        weights = pool_weights(model, prototypes, evidence, x, unit)
         support = weights.sum(0).numpy() / model.trust["pool"]
         model = prototypes.shifted(model, evidence.with_pool(unit, weights, keys[pool]))
     return Adapted(model, y[examples].bincount(minlength=classes).numpy(), support, *counts)

@@ -2,27 +2,40 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from zerodiff_core.adaptation.evidence import Evidence
 from zerodiff_core.adaptation.prototypes import Prototypes
+from zerodiff_core.data.dataset import Floats
 from zerodiff_core.predictor import Predictor
 
 ROUNDS = 8
 SHARPNESS = 2.5  # over the calibrated probabilities, which would spread each row over too many classes
 FEWEST_ROWS = 2
+DOUBT = 0.2  # the range of leads over which presence rises from 0 to 1, as a share of the penalty
+CAUTIOUS = 1 / 8  # the trust with which it first finds out which classes are there
 
 
-def pool_weights(model: Predictor, prototypes: Prototypes, evidence: Evidence, x: Tensor, scores: Tensor) -> Tensor:
-    """[rows, classes]: what each row adds to each class. `scores` are the model's, and x has unit rows."""
-    totals, trust = prototypes.totals(model, evidence), model.trust["pool"]
+def pool_weights(model: Predictor, prototypes: Prototypes, evidence: Evidence, x: Floats, unit: Tensor) -> Tensor:
+    """[rows, classes]: what each row adds to each class. `unit` has the rows x as the prototypes see them."""
+    totals = prototypes.totals(model, evidence)
     moves = torch.arange(len(totals)) >= model.trained
-    fixed = scores - x @ normalize(totals).T + prototypes.handicaps(model, evidence.weights)
-    for _ in range(ROUNDS):
-        shares = (scores * (SHARPNESS / model.temperature("all"))).softmax(1)
-        weights = trust * shares * moves
-        scores = fixed + _cosines(x, totals, weights) - prototypes.handicaps(model, evidence.weights + weights.sum(0))
-    return weights * _presence(_cosines(x, totals, trust * shares), shares, moves, model.penalty)
+    beyond_cosine = model.own_scores(model.views(x)) - unit @ prototypes.start.T
+
+    def self_train(trust: Tensor) -> Tensor:
+        """Each row's share in each class, once the classes have moved towards their rows with this trust."""
+        weights = torch.zeros_like(beyond_cosine)
+        for _ in range(ROUNDS):
+            keep, paid = prototypes.balance(evidence.weights + weights.sum(0))
+            scores = _cosines(unit, totals, weights).addcmul_(beyond_cosine, keep).sub_(paid)
+            shares = scores.mul_(SHARPNESS / model.temperature("all")).softmax(1)
+            weights = shares * trust
+        return shares
+
+    # Trusted fully, an absent class would take over a trained one's rows, and so look present.
+    shares = self_train(CAUTIOUS * moves)
+    presence = _presence(_cosines(unit, totals, CAUTIOUS * shares), shares, moves, prototypes.penalty)
+    trust = model.trust["pool"] * moves * presence
+    return self_train(trust) * trust
 
 
 def _cosines(x: Tensor, totals: Tensor, weights: Tensor) -> Tensor:
@@ -46,4 +59,4 @@ def _presence(cosines: Tensor, shares: Tensor, moves: Tensor, penalty: float) ->
     leads, rows = cosines - rivals, support.clamp_min(1e-6)
     mean = (shares * leads).sum(0) / rows
     error = (shares * (leads - mean).square()).sum(0).sqrt() / rows
-    return (0.5 + 5 * (mean - error) / max(penalty, 0.05)).clamp(0, 1) * (support > FEWEST_ROWS)
+    return (0.5 + (mean - error) / (DOUBT * max(penalty, 0.05))).clamp(0, 1) * (support > FEWEST_ROWS)

@@ -1,6 +1,7 @@
-"""Each class as a direction in the feature space. Evidence turns it, and the class's scores gain the difference.
+"""Each class as a direction in the feature space, which evidence turns.
 
-So a model with no evidence keeps its own scores, whatever its method.
+A class's score gains the cosine to its turned direction, less that to its first. So a model with no evidence keeps its
+own scores, whatever its method. As the unseen classes gather evidence, the cosine alone comes to decide.
 """
 
 from dataclasses import dataclass, replace
@@ -17,9 +18,10 @@ from zerodiff_core.runtime.tensors import Tensors, nest, part
 from zerodiff_core.stages.feature_space import apply_semantics, fit_semantics
 from zerodiff_core.stages.settings import SemanticsSettings
 
-HANDICAP = 0.75  # the share of the seen classes' penalty that a class pays once it has much evidence
+HANDICAP = 0.9  # the share of the seen classes' penalty that a class pays once it has much evidence
 CROWDING, NEIGHBOURS = 0.25, 3  # as in the cosine classifier
-USUAL_LENGTH = 0.6
+FADE = 0.95  # the share of the model's own scores that goes, once all unseen classes have much evidence
+USUAL_LENGTH, USUAL_PENALTY = 0.6, 0.3  # for a model that has no cosine of its own to go by
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Prototypes:
     start: Tensor  # [classes, width], before any evidence
     means: Tensor  # [trained classes, width], of their rows
     counts: Tensor  # of those rows
+    penalty: float  # on the cosines of trained classes
 
     @classmethod
     def of(cls, model: Predictor, x: Floats | None = None, groups: Tensor | None = None) -> "Prototypes | None":
@@ -40,6 +43,7 @@ class Prototypes:
         summary, classifier = model.summary, part(model.state, "classifier")
         means, counts = dict(sorted(part(summary, "means").items())), summary["counts"].float()
         centres = {view: classifier[f"{view}.centre"] for view in means if f"{view}.centre" in classifier}
+        penalty = max(model.penalty, 0) if centres else USUAL_PENALTY
         if centres:  # a cosine classifier
             directions = {view: classifier[f"{view}.weight"].T for view in centres}
             scales = {view: float(each.norm(dim=1).mean()) ** 0.5 for view, each in directions.items()}
@@ -55,7 +59,7 @@ class Prototypes:
             lengths = (offsets.square().sum(1, keepdim=True) + spreads[view].sum()).sqrt()
             of_rows.append(scales[view] * offsets / lengths.clamp_min(1e-12))
         start = torch.cat([scales[view] * normalize(each) for view, each in directions.items()], 1)
-        return cls(centres, scales, start, torch.cat(of_rows, 1), counts)
+        return cls(centres, scales, start, torch.cat(of_rows, 1), counts, penalty)
 
     @classmethod
     def _untrained(cls, model: Predictor, x: Floats | None, groups: Tensor | None) -> "Prototypes | None":
@@ -67,7 +71,7 @@ class Prototypes:
             centre = weights @ model.views(x)["v"] / weights.sum()
         vectors = model.state["joint.vectors"]
         start = pad(normalize(vectors - vectors.mean(0)), (len(centre) - vectors.shape[1], 0))
-        return cls({"v": centre}, {"v": 1.0}, start, start[:0], torch.zeros(0))
+        return cls({"v": centre}, {"v": 1.0}, start, start[:0], torch.zeros(0), USUAL_PENALTY)
 
     @property
     def length(self) -> float:
@@ -83,17 +87,21 @@ class Prototypes:
         weights = 1 + pad(self.counts * model.trust["examples"], (0, len(self.start) - len(self.counts)))
         return weights[:, None] * self.length * self.start + evidence.sums
 
-    def handicaps(self, model: Predictor, weights: Tensor) -> Tensor:
-        """The penalty makes up for the seen classes' having rows. Others come to pay it as they gather theirs."""
-        handicaps = HANDICAP * model.penalty * (weights / (weights + 1)).square()
-        handicaps[: len(self.counts)] = 0
-        return handicaps
+    def balance(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """From each class's evidence: the share that the model's own scores keep, and what each class pays.
+
+        The penalty makes up for the seen classes' having rows. The others come to pay it as they gather theirs.
+        """
+        trained, learnt = len(self.counts), weights / (weights + 1)
+        keep = 1 - FADE * learnt[trained:].mean().nan_to_num()
+        paid = HANDICAP * learnt.square()
+        paid[:trained] = 1 - keep  # their own scores hold the rest
+        return keep, self.penalty * paid
 
     def shifted(self, model: Predictor, evidence: Evidence) -> Predictor:
-        turned = normalize(self.totals(model, evidence))
-        bias = CROWDING * (self._crowding(self.start) - self._crowding(turned))
-        shift = {"bias": bias - self.handicaps(model, evidence.weights)}
-        changes = (turned - self.start).split([len(centre) for centre in self.centres.values()], dim=1)
+        turned, (keep, paid) = normalize(self.totals(model, evidence)), self.balance(evidence.weights)
+        shift = {"keep": keep, "bias": CROWDING * (self._crowding(self.start) - self._crowding(turned)) - paid}
+        changes = (turned - keep * self.start).split([len(centre) for centre in self.centres.values()], dim=1)
         for (view, centre), change in zip(self.centres.items(), changes, strict=True):
             shift |= {f"{view}.centre": centre.clone(), f"{view}.weight": self.scales[view] * change.T}
         return replace(model, state=model.state | nest(shift=shift, evidence=vars(evidence)))

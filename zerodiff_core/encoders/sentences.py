@@ -100,10 +100,10 @@ def fetch_sentence_model(name: str, own_settings: bool = True) -> Pretrained:
     return Pretrained(name, TextEncoder, description, partial(_read_weights, name, dense))
 
 
-def fetch_class_encoder(name: str) -> Pretrained:
+def fetch_class_encoder(name: str, own_settings: bool = True) -> Pretrained:
     """What puts classes beside the samples that this model encodes: its text tower, or the sentence model itself."""
     if hub.read_json(name, "config.json").get("model_type") not in networks.JOINT_TYPES:
-        return fetch_sentence_model(name)
+        return fetch_sentence_model(name, own_settings)
     config = networks.read_config(name, networks.JOINT_TYPES, "text")
     kind, tokens = config["model_type"].partition("_")[0], hub.read_json(name, "tokenizer_config.json")
     length = config.get("max_position_embeddings", 64 if kind == "siglip" else 77)

@@ -12,9 +12,9 @@ from zerodiff_core.data.dataset import Floats, Indices
 from zerodiff_core.evaluation.metrics import NO_PENALTY, Accuracy, accuracy
 from zerodiff_core.predictor import USUAL_TRUST, Predictor
 
-TRUSTS = {"examples": (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32), "pool": (1 / 4, 1 / 8, 1 / 16, 1 / 32, 0)}
+TRUSTS = {"examples": (2, 1 / 2, 1 / 8, 1 / 32), "pool": (1 / 2, 1 / 8, 1 / 32, 0)}
 NOISE = 0.5  # points of H by which another weight has to beat the usual one
-MOST_ROWS = 6000  # of a fold that the weights are tried on
+MOST_ROWS = 4000  # of a fold that the weights are tried on
 EXAMPLES = 1, 5  # a class, that they are tried with
 POOL_SIZES, EXAMPLE_COUNTS = (0, 30, 100, 300, 1000, 3000), (0, 1, 3, 5, 10)
 
@@ -66,10 +66,12 @@ def trust_grid(model: Predictor, rows: HeldOut) -> list[list[float]]:
     """H with each of TRUSTS."""
     given, scored = (half[: MOST_ROWS // 2] for half in rows.halves())
 
+    pools = given, given[(given.labels < model.seen) | (given.labels % 2 == 0)]  # real pools lack some classes
+
     def h(source: str, weight: float) -> float:
         trusting = replace(model, trust=USUAL_TRUST | {source: weight})
         if source == "pool":
-            return scored.h(given.as_pool(trusting))
+            return float(np.mean([scored.h(pool.as_pool(trusting)) for pool in pools]))
         return float(np.mean([scored.h(given.as_examples(trusting, count)) for count in EXAMPLES]))
 
     return [[h(source, weight) for weight in weights] for source, weights in TRUSTS.items()]

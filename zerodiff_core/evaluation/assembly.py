@@ -13,7 +13,7 @@ from zerodiff_core.data.dataset import Dataset, Floats
 from zerodiff_core.data.splits import Split
 from zerodiff_core.evaluation.adapted import HeldOut
 from zerodiff_core.evaluation.fit import Fit
-from zerodiff_core.evaluation.selection import USUAL_PENALTY, Choice
+from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import USUAL_TEMPERATURE, Predictor
 from zerodiff_core.runtime.code import bare
@@ -27,7 +27,8 @@ from zerodiff_core.stages.summary import summarize
 from zerodiff_core.stages.task import Checkpoint
 
 MOST_ROWS = 20_000  # that a class's relief is judged on
-KEPT = 0.5  # the share of its own training rows that a seen class keeps, whatever the penalty
+UNTRAINED_TRUST = {"examples": 1 / 2, "pool": 1 / 2}  # what validation chooses for joint encoders on the suite
+KEPT = 0.25  # the share of its own training rows that a seen class keeps, whatever the penalty
 
 
 def assemble(fit: Fit, checkpoint: Checkpoint, classifier: Tensors, choice: Choice) -> Predictor:
@@ -70,21 +71,23 @@ def untrained_model(data: Dataset, split: Split, recipe: Recipe, runtime: Runtim
     inputs, rows = Inputs(data, split, recipe.build({}), runtime), np.concatenate([split.train, split.examples])
     seen, labels = np.unique(data.labels[rows], return_inverse=True)
     classes, (encoders, weights) = np.concatenate([seen, split.unseen]), inputs.stored()
+    weight = recipe.settings["names.weight"]
     assert inputs.class_vectors is not None
     state = {
         "joint.vectors": inputs.class_vectors.cpu()[classes],
         "semantics": torch.from_numpy(data.semantics[classes]),
     }
-    state |= nest(classifier=with_names({"bias": torch.zeros(len(classes))}, state, 1), extractor=weights)
+    state |= nest(classifier=with_names({"bias": torch.zeros(len(classes))}, state, weight), extractor=weights)
     model = Predictor(
         **_described(data, recipe),
         checkpoint=1,
-        penalty=USUAL_PENALTY,
+        penalty=0,
         class_names=[data.class_names[c] for c in classes],
         seen=len(seen),
         inputs=inputs.widths(),
-        state=state | {"v.power": torch.tensor(1.0), "relief": torch.full((len(seen),), USUAL_PENALTY)},
-        temperatures={"all": USUAL_TEMPERATURE},
+        state=state | {"v.power": torch.tensor(1.0)},
+        temperatures={"all": weight * USUAL_TEMPERATURE},
+        trust=UNTRAINED_TRUST,
         extractor={"views": "both"} | encoders,
     )
     return adapt(model, _matrix(inputs.of(rows)), labels).model if len(rows) else model
@@ -119,7 +122,10 @@ def _relief(model: Predictor, x: Floats, labels: Tensor) -> Tensor:
     if model.seen == len(model.class_names) or model.penalty <= 0:
         return relief
     scores = torch.cat(list(model.score_blocks(x)))
-    deficits = scores[:, model.seen :].amax(1) - scores.gather(1, labels[:, None])[:, 0]
+    best, winners = scores[:, : model.seen].max(1)
+    deficits = scores[:, model.seen :].amax(1) - best
     for c in labels.unique().tolist():
-        relief[c] = deficits[labels == c].quantile(KEPT, interpolation="higher") + 1e-4
+        won = (labels == c) & (winners == c)
+        if 2 * won.sum() > (labels == c).sum():  # else it is not the penalty that the class loses to
+            relief[c] = deficits[won].quantile(KEPT, interpolation="higher") + 1e-4
     return relief.clamp(0, model.penalty)

@@ -15,6 +15,7 @@ class Sample(NamedTuple):
     scores: NDArray[np.floating]  # [rows, classes], before the penalty
     labels: Indices
     seen: int
+    t1: float  # of all the fold's rows
 
 
 def sample_rows(labels: Indices, seen: int, classes: int) -> Indices:
@@ -27,11 +28,11 @@ def sample_rows(labels: Indices, seen: int, classes: int) -> Indices:
 def fit_temperatures(samples: Sequence[Sample], penalty: float) -> dict[str, float]:
     """For a choice among all classes, and among the unseen ones only."""
     losses = {"all": np.zeros(len(TEMPERATURES)), "unseen": np.zeros(len(TEMPERATURES))}
-    for scores, labels, seen in samples:
+    for scores, labels, seen, _ in samples:
         new, penalties = labels >= seen, np.float32(penalty) * (np.arange(scores.shape[1]) < seen)
         losses["all"] += _losses(scores - penalties, labels)
         losses["unseen"] += _losses(scores[new, seen:], labels[new] - seen)
-    if all(scores.shape[1] - seen == 1 for scores, _, seen in samples):  # one class is no choice
+    if all(each.scores.shape[1] - each.seen == 1 for each in samples):  # one class is no choice
         losses["unseen"] = losses["all"]
     return {among: float(TEMPERATURES[loss.argmin()]) for among, loss in losses.items()}
 

@@ -44,8 +44,9 @@ def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Run
         grids.append(np.array(grid))
         samples.append(sample)
         choice = choose(grids, options)
+        chosen = [sample[choice.checkpoint - 1][options.index(choice.cheap)] for sample in samples]
+        choice = replace(choice, t1_by_fold=[each.t1 for each in chosen])
         if len(grids) == len(folds):
-            chosen = [sample[choice.checkpoint - 1][options.index(choice.cheap)] for sample in samples]
             choice = replace(choice, temperatures=fit_temperatures(chosen, choice.penalty))
         yield choice
 
@@ -58,8 +59,9 @@ def evaluate(fit: Fit) -> Generator[tuple[list[Any], list[Sample]], None, None]:
             views, h, samples = fit.views(fitted), [], []
             for classifier in fit.classifiers(fitted):
                 scores = fit.scorer(fitted, classifier, views)
-                h.append(fit.accuracy(scores).h)
-                samples.append(Sample(scores(rows), fit.labels[rows], fit.seen))
+                result = fit.accuracy(scores)
+                h.append(result.h)
+                samples.append(Sample(scores(rows), fit.labels[rows], fit.seen, result.t1))
             fit.runtime.log(fitted.checkpoint.step, {"val_h": float(np.max(h))})
             yield h, samples
 

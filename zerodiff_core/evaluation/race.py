@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,8 @@ from zerodiff_core.evaluation.selection import Choice
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.runtime.context import Runtime
 
-MARGIN = 2  # points of H, beyond two standard errors, by which a method has to trail
-FAR_BEHIND = 15  # points of H, which one fold is enough to tell where it has many classes
+MARGIN = 2  # points, beyond two standard errors, by which a method has to trail
+FAR_BEHIND = 15  # points, which one fold is enough to tell where it has many classes
 MANY_CLASSES = 10
 
 
@@ -22,6 +24,11 @@ MANY_CLASSES = 10
 class Entrant:
     recipe: Recipe
     choice: Choice
+
+    @property
+    def standing(self) -> dict[str, Any]:
+        h, t1 = self.choice.by_fold, self.choice.t1_by_fold
+        return {"method": self.recipe.method, "h": fmean(h), "t1": fmean(t1), "folds": len(h)}
 
 
 def race(
@@ -40,14 +47,19 @@ def race(
                 say(f"{method} is dropped: {error}")
                 del running[method]
                 choices.pop(method, None)
-        leader = max(running, key=lambda method: choices[method].val_h)
+        leader = max(running, key=lambda method: _merits(choices[method]).mean())
         named = f" ({leader})" if len(recipes) > 1 else ""
         say(f"Validation H after {done} of {len(folds)} folds: {choices[leader].val_h:.1f}{named}")
         for method in list(running):
-            if _trails(np.subtract(choices[leader].by_fold, choices[method].by_fold), len(fold.unseen)):
+            if _trails(_merits(choices[leader]) - _merits(choices[method]), len(fold.unseen)):
                 del running[method]
     entrants = [Entrant(recipe, choices[recipe.method]) for recipe in recipes if recipe.method in choices]
-    return sorted(entrants, key=lambda each: (-len(each.choice.by_fold), -each.choice.val_h))
+    return sorted(entrants, key=lambda each: (-len(each.choice.by_fold), -_merits(each.choice).mean()))
+
+
+def _merits(choice: Choice) -> np.ndarray:
+    """For each fold, the mean of H and T1. With few classes H alone swings with the penalty, and picks by luck."""
+    return np.add(choice.by_fold, choice.t1_by_fold) / 2
 
 
 def _trails(gaps: np.ndarray, classes: int) -> bool:

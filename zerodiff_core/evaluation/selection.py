@@ -20,16 +20,24 @@ class Choice:
     val_h: float
     curve: list[float]  # the best mean H at each checkpoint
     temperatures: dict[str, float] = field(default_factory=dict)  # see calibration.py
-    by_fold: list[float] = field(default_factory=list)  # H with this choice
+    by_fold: list[float] = field(default_factory=list)  # H of each, with what the other folds choose
+    t1_by_fold: list[float] = field(default_factory=list)
     trust: dict[str, float] = field(default_factory=USUAL_TRUST.copy)  # see adapted.py
 
 
 def choose(folds: Sequence[Array], options: Sequence[dict[str, Any]]) -> Choice:
     """Each fold is H by [checkpoint, option, penalty]. Ties go to the shortest training and the middle penalty."""
     checkpoints = min(len(fold) for fold in folds)
-    mean = np.mean([fold[:checkpoints] for fold in folds], axis=0)
-    checkpoint, option, _ = np.unravel_index(mean.argmax(), mean.shape)
-    tied = np.flatnonzero(mean[checkpoint, option] == mean.max())
-    at = tied[len(tied) // 2]
-    by_fold, curve = [float(fold[checkpoint, option, at]) for fold in folds], mean.max(axis=(1, 2)).tolist()
-    return Choice(int(checkpoint) + 1, options[option], float(PENALTIES[at]), float(mean.max()), curve, by_fold=by_fold)
+    grids = np.array([fold[:checkpoints] for fold in folds])
+    mean = grids.mean(0)
+    checkpoint, option, at = _best(mean)
+    others = [np.delete(grids, i, axis=0).mean(0) if len(grids) > 1 else mean for i in range(len(grids))]
+    by_fold = [float(grid[_best(rest)]) for grid, rest in zip(grids, others, strict=True)]
+    curve = mean.max(axis=(1, 2)).tolist()
+    return Choice(checkpoint + 1, options[option], float(PENALTIES[at]), float(mean.max()), curve, by_fold=by_fold)
+
+
+def _best(h: Array) -> tuple[int, int, int]:
+    checkpoint, option, _ = np.unravel_index(h.argmax(), h.shape)
+    tied = np.flatnonzero(h[checkpoint, option] == h.max())
+    return int(checkpoint), int(option), int(tied[len(tied) // 2])

@@ -62,11 +62,7 @@ def train_one(
     entrants = race(data, folds, recipes, runtime, say)
     recipe = entrants[0].recipe
     choice = with_trust(data, folds, recipe, entrants[0].choice, runtime)
-    standings = [
-        {"method": each.recipe.method, "val_h": each.choice.val_h, "folds": len(each.choice.by_fold)}
-        for each in entrants
-    ]
-    found: dict[str, Any] = {"val_h": choice.val_h, "standings": standings}
+    found: dict[str, Any] = {"val_h": choice.val_h, "standings": [each.standing for each in entrants]}
     if data.has_full_test:
         result = confirm(data, split, recipe, choice, runtime)
         return result.predictor, result.scores | found | result.of_classes

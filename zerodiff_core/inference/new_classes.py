@@ -27,7 +27,7 @@ def with_classes(model: Predictor, classes: Any) -> tuple[Predictor, list[str]]:
     if not model.attributes and len(table.columns) != old.shape[1]:
         raise InputError(f"{table.sheet.path} has {len(table.columns)} attributes, and the model has {old.shape[1]}")
     attributes = model.attributes or as_given(list(table.columns))
-    given = encode(table, attributes, others=old)
+    given = encode(table, attributes, model.prompt, others=old)
     names, index = list(model.class_names), Names(model.class_names)
     changed: dict[str, list[str]] = {"Added": [], "Described anew": []}
     places = {}  # of the table's rows that change something, among the model's classes

@@ -30,7 +30,7 @@ fast:
     classifier.shortcut: 3
     classifier.seen_odds: 30
   space:
-    names.weight: [0, 0.25, 0.5, 1, 2, 4]
+    names.weight: [4, 2, 1, 0.5, 0.25, 0]  # ties go to the first, and little data cannot tell them apart
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]

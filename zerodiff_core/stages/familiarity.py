@@ -15,7 +15,7 @@ ROWS_A_DIRECTION = 8  # at least, lest a direction lead to a row
 CLAMP = 6  # deviations. A new class may light up a feature that is almost always 0
 GROUPS = 4
 TAIL = 0.02  # the share of held-out rows beyond each upper limit
-MARGIN = 1.1  # on those limits, and a wider one below the smallest values
+MARGINS = 1.2, 1.2, 1  # on those limits
 
 
 def fit_familiarity(x: Tensor, labels: Tensor) -> Tensors:
@@ -24,14 +24,15 @@ def fit_familiarity(x: Tensor, labels: Tensor) -> Tensors:
     whole = _directions(x)
     folds = [(x[labels % GROUPS != k], x[labels % GROUPS == k]) for k in range(GROUPS)]
     held_out = [_distances(_directions(rest), own) for rest, own in folds if len(own) and len(rest) > 1]
-    high = torch.cat(held_out or [_distances(whole, x)]).quantile(1 - TAIL, dim=0)
-    low = _distances(whole, x).sum(1).amin() / 4
-    return whole | {"mean": mean, "high": MARGIN * high, "low": low}
+    own = _distances(whole, x)
+    high = torch.maximum(*(each.quantile(1 - TAIL, dim=0) for each in (own, torch.cat(held_out or [own]))))
+    return whole | {"mean": mean, "high": high * high.new_tensor(MARGINS), "low": own[:, 1].amin() / 2}
 
 
 def is_unfamiliar(fitted: Tensors, x: Tensor) -> Tensor:
+    """A row that is emptier than any real one, such as all blanks, is unfamiliar too."""
     distances = _distances(fitted, x)
-    return (distances > fitted["high"]).any(1) | (distances.sum(1) < fitted["low"])
+    return (distances > fitted["high"]).any(1) | (distances[:, 1] < fitted["low"])
 
 
 def _directions(x: Tensor) -> Tensors:
@@ -46,7 +47,8 @@ def _directions(x: Tensor) -> Tensors:
 
 
 def _distances(fitted: Tensors, x: Tensor) -> Tensor:
-    """[rows, 2]: T² and Q, each over its mean on the training rows."""
+    """[rows, 3]: T² and Q, each over its mean on the training rows, and Q's share of the row's squared length."""
     z = (x - fitted["mean"]).float().mul_(fitted["scale"]).clamp_(-CLAMP, CLAMP)
-    along = (z @ fitted["axes"]).square_()
-    return torch.stack([along @ fitted["weights"], (z.norm(dim=1).square() - along.sum(1)) / fitted["rest"]], 1)
+    along, total = (z @ fitted["axes"]).square_(), z.norm(dim=1).square()
+    q = total - along.sum(1)
+    return torch.stack([along @ fitted["weights"], q / fitted["rest"], q / total.clamp_min(1e-12)], 1)

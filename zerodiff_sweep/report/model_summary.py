@@ -20,10 +20,10 @@ FEW_ROWS = 10  # a class, below which more would help
 
 def training_lines(model: Predictor, metrics: Metrics) -> Iterator[str]:
     if len(standings := metrics.get("standings", [])) > 1:
-        yield "Validation H of each method:"
+        yield "Methods in validation, ranked by the mean of H and T1:"
         for each in standings:
             dropped = f", dropped after fold {each['folds']}" if each["folds"] < standings[0]["folds"] else ""
-            yield f"  {each['method']:<14}{each['val_h']:5.1f}{dropped}"
+            yield f"  {each['method']:<14}H {each['h']:5.1f}  T1 {each['t1']:5.1f}{dropped}"
     yield from choice_lines(model, metrics)
     if estimate := metrics.get("estimate"):
         yield estimate_title(estimate)

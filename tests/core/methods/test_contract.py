@@ -69,7 +69,7 @@ def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, met
     assert not np.allclose(*(model.scores(data.features, sign * data.representations) for sign in (1, -1)))
 
 
-@pytest.mark.parametrize("method", toys.ON_FEATURES)
+@pytest.mark.parametrize("method", [name for name in toys.ON_FEATURES if name != "dap"])  # which needs the raw spread
 def test_all_search_the_same_feature_spaces_with_the_same_classifier(method):
     own, usual = (Recipe.of(name, "fast", "", {}, {}) for name in (method, "zerodiff"))
     groups = ("space.",) if find_method(method).model.defines("score") else ("space.", "classifier.crowding")

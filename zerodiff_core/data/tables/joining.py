@@ -48,12 +48,12 @@ def join(rows: Rows, table: ClassTable, text_model: str = "", prompt: str = "") 
     features, entries, texts = _read_columns(rows, test, faults)
     takes = "images" if rows.fingerprints is not None else "texts" if texts is not None else "features"
     prompt, seen = checked_prompt(prompt, takes), np.unique(labels[~test])
-    text_model = text_model or default_text_model(table, texts or ())
+    text_model = text_model or default_text_model(table, takes, texts or ())
     attributes = infer_attributes(table, text_model)
     named = takes != "features" and has_words(table, attributes)
     if not faults:
         faults = _design_faults(rows, features, len(seen), named, takes) + _suspects(rows, entries, labels)
-    described = semantics.encode(table, attributes, faults)
+    described = semantics.encode(table, attributes, prompt, faults)
     if not named and (described[seen] == described[seen[0]]).all():
         refuse([f"{table.sheet.path} describes all seen classes alike"])
     notes = [f"Column {line}." for line in reading.describe(rows.columns, entries)] + _fill_blanks(features, ~test)

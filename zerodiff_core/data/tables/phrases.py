@@ -9,14 +9,17 @@ from zerodiff_core.data.tables.classes import ClassTable
 from zerodiff_core.errors import InputError
 
 PROMPTS = {"images": "a photo of a {}.", "texts": "{}", "features": ""}
-FOR_DESCRIPTIONS = "sentence-transformers/all-mpnet-base-v2"
-FOR_SAMPLES = "sentence-transformers/all-MiniLM-L6-v2"  # five times as fast, and every sample has to be read
+TEXT_MODELS = {
+    "features": "sentence-transformers/all-mpnet-base-v2",
+    "texts": "sentence-transformers/all-MiniLM-L6-v2",  # five times as fast, and every sample has to be read
+    "images": "google/siglip-base-patch16-224",  # which knows what things look like
+}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FOREIGN = 0.01  # the share of letters outside ASCII from which on text is taken not to be English
 Phrases = tuple[tuple[str, ...], ...]  # for each class
 
 
-def default_text_model(table: ClassTable, samples: Sequence[str] = ()) -> str:
+def default_text_model(table: ClassTable, takes: str, samples: Sequence[str]) -> str:
     def is_foreign(texts: Iterable[str]) -> bool:
         letters = [letter for text in texts for letter in text[:200] if letter.isalpha()]
         return sum(not letter.isascii() for letter in letters) > FOREIGN * len(letters)
@@ -24,7 +27,7 @@ def default_text_model(table: ClassTable, samples: Sequence[str] = ()) -> str:
     columns = [table.names, *table.columns.values(), samples[:: len(samples) // 1000 + 1]]
     if any(map(is_foreign, columns)):
         return MULTILINGUAL
-    return FOR_SAMPLES if samples else FOR_DESCRIPTIONS
+    return TEXT_MODELS[takes]
 
 
 def checked_prompt(prompt: str, takes: str) -> str:
@@ -35,11 +38,13 @@ def checked_prompt(prompt: str, takes: str) -> str:
     return prompt or PROMPTS[takes]
 
 
-def texts_of(table: ClassTable, attribute: Attribute) -> list[list[str]]:
-    """Each class's cells in a column of text. Where it has none, its name stands in."""
+def texts_of(table: ClassTable, attribute: Attribute, prompt: str) -> list[list[str]]:
+    """Each class's cells in a column of text, with names put into the prompt. A class with none has its name."""
     found = [[cell for cell in cells if known([cell])] for cells in table.all_cells(attribute["name"])]
     found = [cells or [spoken(name)] for name, cells in zip(table.names, found, strict=True)]
-    return [list(map(spoken, cells)) for cells in found] if attribute.get("short") else found
+    if not attribute.get("short"):
+        return found
+    return [[(prompt or "{}").replace("{}", spoken(cell)) for cell in cells] for cells in found]
 
 
 def phrases(table: ClassTable, attributes: Sequence[Attribute], prompt: str) -> Phrases:
@@ -47,11 +52,8 @@ def phrases(table: ClassTable, attributes: Sequence[Attribute], prompt: str) -> 
     texts = [each for each in attributes if each["kind"] == "text"]
     if not any(each.get("short") for each in texts) and (are_words(table.names) or not texts):
         texts.insert(0, {"name": "", "short": True})
-    found: list[list[str]] = [[] for _ in table.names]
-    for each in texts:
-        for own, cells in zip(found, texts_of(table, each), strict=True):
-            own += [prompt.replace("{}", cell) if each.get("short") else cell for cell in cells]
-    return tuple(map(tuple, found))
+    by_class = zip(*(texts_of(table, each, prompt) for each in texts), strict=True)
+    return tuple(tuple(text for cells in columns for text in cells) for columns in by_class)
 
 
 def has_words(table: ClassTable, attributes: Sequence[Attribute]) -> bool:

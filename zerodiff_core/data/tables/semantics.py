@@ -18,7 +18,7 @@ ALIKE = 0.999  # the cosine of two classes that cannot be told apart
 
 
 def encode(
-    table: ClassTable, attributes: Sequence[Attribute], faults: Sequence[str] = (), others: Floats | None = None
+    table: ClassTable, attributes: Sequence[Attribute], prompt: str, faults: Sequence[str] = (), others: Floats | None = None
 ) -> Floats:
     """[classes, width]. It refuses the table's faults, after these others, before any text is embedded.
 
@@ -39,10 +39,10 @@ def encode(
     # Text weighs as much as the other columns together, each of which has a length of about 1.
     weight = max(1, len(attributes) - len(texts)) ** 0.5
     for i, each in texts.items():
-        from zerodiff_core.encoders.sentences import embed_classes, fetch_sentence_model  # needs torch
+        from zerodiff_core.encoders.sentences import embed_classes, fetch_class_encoder  # needs torch
 
-        model = fetch_sentence_model(each["model"], each.get("own_settings", False))
-        blocks[i] = weight * embed_classes(texts_of(table, each), model).numpy()
+        model = fetch_class_encoder(each["model"], each.get("own_settings", False))
+        blocks[i] = weight * embed_classes(texts_of(table, each, prompt), model).numpy()
     semantics = np.hstack(list(blocks.values())).astype(np.float32)
     means = np.ma.masked_invalid(semantics if others is None else others).mean(0).filled(0)
     return np.where(np.isnan(semantics), means, semantics).astype(np.float32)

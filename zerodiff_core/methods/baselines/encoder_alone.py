@@ -6,7 +6,9 @@ from torch import Tensor
 
 from zerodiff_core.stages.model import Scorer
 
-SPACE = {"names.weight": [1]}
+# No weight changes an answer. This one sets the scores against what `adapt` learns later.
+SETTINGS = {"names.weight": 4}
+SPACE = {"names.weight": [4]}
 
 
 class EncoderAlone(Scorer):
