@@ -87,7 +87,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with tempfile.TemporaryDirectory() as scratch:
             data = self._joined(X, y, numbered, Path(scratch))
             recipes = recipes_for(data, self.method, self.preset, self.settings or {})
-            hardware = Hardware.choose(given.device, threads=1 if data.takes == "features" else threads)
+            hardware = Hardware.choose(given.device, spare=threads)
             runtime = Runtime(hardware, Cache(Path(scratch)))
             try:
                 model, self.metrics_ = train_one(data, recipes, runtime, 1.0, given.seed, given.folds)

@@ -28,7 +28,7 @@ from zerodiff_core.stages.task import Checkpoint
 
 MOST_ROWS = 20_000  # that a class's relief is judged on
 UNTRAINED_TRUST = {"examples": 1 / 2, "pool": 1 / 2}  # what validation chooses for joint encoders on the suite
-KEPT = 0.25  # the share of its own training rows that a seen class keeps, whatever the penalty
+KEPT = 0.75  # the share of its own training rows that a seen class keeps, whatever the penalty
 
 
 def assemble(fit: Fit, checkpoint: Checkpoint, classifier: Tensors, choice: Choice) -> Predictor:
@@ -127,5 +127,5 @@ def _relief(model: Predictor, x: Floats, labels: Tensor) -> Tensor:
     for c in labels.unique().tolist():
         won = (labels == c) & (winners == c)
         if 2 * won.sum() > (labels == c).sum():  # else it is not the penalty that the class loses to
-            relief[c] = deficits[won].quantile(KEPT, interpolation="higher") + 1e-4
+            relief[c] = deficits[won].quantile(KEPT, interpolation="lower") + 1e-4
     return relief.clamp(0, model.penalty)

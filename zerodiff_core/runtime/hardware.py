@@ -15,16 +15,18 @@ class Hardware:
     device: str
     precision: str
     threads: int
+    encoder_threads: int = 0  # if more. The other stages are too small to gain from them
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1) -> "Hardware":
+    def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1, spare: int = 0) -> "Hardware":
+        """`spare` threads serve the encoders alone."""
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("device is cuda, but this PyTorch finds no GPU")
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(device) else "float32"
-        return cls(device, precision, threads)
+        return cls(device, precision, threads, spare)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -42,6 +44,14 @@ class Hardware:
         """Set up the calling thread. More threads than cores, and denormal numbers, each slow a step severalfold."""
         torch.set_num_threads(self.threads)
         torch.set_flush_denormal(True)
+
+    @contextmanager
+    def encoding(self) -> Iterator[None]:
+        torch.set_num_threads(max(self.threads, self.encoder_threads))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(self.threads)
 
     @contextmanager
     def sharing_card(self, sharers: int) -> Iterator[None]:

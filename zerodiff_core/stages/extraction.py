@@ -54,7 +54,8 @@ class Inputs:
         device = self.runtime.hardware.device
         found = {name: torch.from_numpy(x[rows]).to(device) for name, x in arrays.items() if x is not None}
         for name, encoder in self.encoders.items():
-            x = encoder.features(rows)
+            with self.runtime.hardware.encoding():
+                x = encoder.features(rows)
             found |= {name: x} if name == "representations" else {"features": torch.cat([found["features"], x], 1)}
         return found
 
@@ -74,7 +75,8 @@ class Inputs:
             return None
         model, texts = fetch_class_encoder(self.joint), self.data.class_texts
         key = self.runtime.key("backbone", class_vectors, model.hash, texts)
-        vectors = self.runtime.once(key, lambda: {"x": class_vectors(texts, model)})["x"]
+        with self.runtime.hardware.encoding():
+            vectors = self.runtime.once(key, lambda: {"x": class_vectors(texts, model)})["x"]
         return vectors.to(self.runtime.hardware.device)
 
     def stored(self) -> tuple[dict[str, Any], Tensors]:

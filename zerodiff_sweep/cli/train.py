@@ -39,8 +39,7 @@ def train(args: Namespace) -> None:
     if options.outer_split:
         data = outer_split(data, options.outer_split)
     recipes = recipes_for(data, args.method, args.preset or "fast", dict(args.set))
-    encodes = args.threads is None and data.takes != "features"  # only there do more threads pay
-    hardware = Hardware.choose(options.device, options.precision, cores() if encodes else options.threads)
+    hardware = Hardware.choose(options.device, options.precision, options.threads, 0 if args.threads else cores())
     cache = Cache(folder / ".stages", options.cache_gb * 1e9)  # kept until the end, so that the same command resumes
     say = partial(print, flush=True)
     model, metrics = train_one(data, recipes, Runtime(hardware, cache), ratio, args.seed, options.folds, say)

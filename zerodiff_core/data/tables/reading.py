@@ -80,7 +80,7 @@ def features(entry: Column, column: pa.Array) -> tuple[Floats, list[tuple[int, s
 def describe(numbers: Sequence[str], reading: Sequence[Column]) -> list[str]:
     lines = [f"{some(numbers, 8)}: numbers"] if numbers else []
     for each in reading:
-        meaning = MEANINGS.get(each["kind"]) or f"categories: {some(each['values'], 6)}"
+        meaning = MEANINGS.get(each["kind"]) or f"categories: {some([repr(value) for value in each['values']], 6)}"
         lines.append(f"{each['name']}: {meaning}" + (f", since {each['reason']}" if "reason" in each else ""))
     return lines
 
