@@ -1,5 +1,6 @@
 """Small data whose features follow from the semantics, and settings that learn it in a blink."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from zerodiff_core.schema import leaves
 from zerodiff_core.stages.model import Problem
 from zerodiff_core.stages.model_trainer import ModelTrainer
 
+STORED = Path(__file__).with_name("stored")
 SEEN, UNSEEN, TEST_ROWS = 24, 6, 5
 SIZES = {"hidden": 48, "critic_hidden": 8, "length": 40, "unit": "iterations", "batch": 32, "critic_steps": 1}
 TINY = {f"{stage}.{name}": value for stage in ("drg", "dfg") for name, value in SIZES.items()} | {
@@ -103,6 +105,42 @@ def backbone(folder, kind="resnet"):
     torch.manual_seed(0)
     config = library().AutoConfig.for_model(kind, **sizes[kind])
     library().AutoModelForImageClassification.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def sentence_model(folder, words, pooling=None):
+    """Small and with random weights, so texts are near each other where they share words."""
+    from zerodiff_core.encoders.hub import library
+
+    vocabulary = {word: index for index, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words])}
+    library().BertTokenizer(vocabulary).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    network = library().BertModel(library().BertConfig(vocab_size=len(vocabulary), max_position_embeddings=16, **sizes))
+    network.embeddings.word_embeddings.weight.data *= 10
+    network.save_pretrained(folder)
+    if pooling:
+        modules = [{"path": "", "type": "models.Transformer"}, {"path": "1_Pooling", "type": "models.Pooling"}]
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
+        (folder / "modules.json").write_text(json.dumps(modules))
+    return str(folder)
+
+
+def joint_model(folder, kind, words):
+    """SigLIP or CLIP, small and with random weights."""
+    from zerodiff_core.encoders.hub import library
+
+    sentence_model(folder, words)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    text = sizes | {"vocab_size": len(words) + 5, "max_position_embeddings": 8, "eos_token_id": 3, "bos_token_id": 2}
+    config = library().AutoConfig.for_model(
+        kind, text_config=text | {"pad_token_id": 0}, vision_config=sizes | {"image_size": 16, "patch_size": 8}
+    )
+    library().AutoModel.from_config(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"size": {"height": 16, "width": 16}, "image_std": [0.5] * 3})
+    )
     return str(folder)
 
 

@@ -1,3 +1,3 @@
 """The science of zerodiff: data, stages, methods, evaluation and the predictor."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -42,7 +42,7 @@ def test_the_tutorial_gives_the_same_answers_by_command_in_python_and_through_ml
     monkeypatch.setattr(pipeline, "iterations", lambda *_: 40)  # a third of the time
     make, *ours, serve = commands_of(tutorial := ROOT / "docs" / "tutorial.md")
     runpy.run_path(ROOT / make[1])
-    assert [cli.main(words[1:]) for words in ours] == [0] * 4
+    assert [cli.main(words[1:]) for words in ours] == [0] * 5
     path, port = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", free_port()
     server = subprocess.Popen(
         [*serve[:-1], str(port)], env=os.environ | {"PATH": path, "MLFLOW_ALLOW_PICKLE_DESERIALIZATION": "false"}

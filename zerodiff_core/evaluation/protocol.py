@@ -115,11 +115,9 @@ def confirm(
         "val_h": choice.val_h,
     }
     scores |= relative_scatter(fit, kept)
-    by_class = result.by_class()
     if adapt:
         adapted = adapted_accuracy(model, rows)
         scores |= {f"{name}_adapted": adapted.scores()[name] for name in ("t1", "h")}
-        by_class |= {f"{side}_adapted": shares for side, shares in adapted.by_class().items()}
     of_classes = result.of_classes(fit.names)
     details = {
         "names": [each["name"] for each in of_classes["classes"]],
@@ -129,7 +127,9 @@ def confirm(
     if data.whole:  # the classes that were held out for the scores belong in the model
         with runtime.scope("model"):
             model = final_model(data.whole, final_split(data.whole, split.ratio, split.seed), recipe, choice, runtime)
-    return Confirmation({name: float(score) for name, score in scores.items()}, by_class, model, details, of_classes)
+    return Confirmation(
+        {name: float(score) for name, score in scores.items()}, result.by_class(), model, details, of_classes
+    )
 
 
 def final_model(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Predictor:

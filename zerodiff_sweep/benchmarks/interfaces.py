@@ -27,6 +27,7 @@ from zerodiff_core.estimator import ZeroShotClassifier
 from zerodiff_sweep.benchmarks.measures import Figure, command, generated, once, timed
 from zerodiff_sweep.launch.site import Capacity
 from zerodiff_sweep.report.files import write_report
+from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.scheduling.planner import Planner
 from zerodiff_sweep.shipped import STUDIES
 from zerodiff_sweep.store.progress import CellProgress
@@ -102,7 +103,7 @@ def sweep(trials: int, folder: Path) -> Iterator[Figure]:
 
     yield Figure("planning a resume", "Python", size, timed(plan_one), *reading)
     manifest.title += ", again"
-    cost = once(lambda: write_report(record, manifest, [CellProgress(cell, record.runs(cell))], False, False))
+    cost = once(lambda: write_report(record, Summary(manifest, [CellProgress(cell, record.runs(cell))], False), False))
     yield Figure("report", "Python", size, cost, *reading)
 
 

@@ -33,22 +33,24 @@ def add_commands(group: Commands) -> None:
 
 
 def status(args: Namespace) -> None:
-    from zerodiff_sweep.report.status import status
+    from zerodiff_sweep.report.summary import Summary
 
-    status(_fetched(args)).show()
+    Summary.of(_fetched(args)).progress.show()
 
 
 def report(args: Namespace) -> None:
     from zerodiff_sweep.report.files import rebuild
 
-    rebuild(_fetched(args)).show()
+    rebuild(_fetched(args), repair=True).show()
 
 
 def ui(args: Namespace) -> None:
     from zerodiff_sweep.report.files import rebuild
-    from zerodiff_sweep.tracking.ui import serve
+    from zerodiff_sweep.tracking.ui import check_port, serve
 
-    rebuild(record := _fetched(args), args.port)
+    record = _fetched(args)
+    check_port(record.folder, args.port)  # before the report's links lead there
+    rebuild(record, args.port)
     serve(record.folder, args.port)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from zerodiff_core.runtime.files import write_json, write_whole
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.report.journal import update_journal
-from zerodiff_sweep.report.results import results_table
+from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.report.tables import Table, as_csv
 from zerodiff_sweep.report.verdicts import comparisons
 from zerodiff_sweep.shipped import code_version
@@ -30,66 +30,69 @@ RESULTS += ["h_no_penalty", "scatter", "t1_adapted", "h_adapted", "reads_names"]
 TRIALS = [*CELL, "trial", "state", "val_h", "seconds", "run_id", "settings", "folds", "cause", *ORIGIN]
 COMPARISONS = [*CELL, "against", "mean", "low", "high", "seeds", "clear", "unequal"]
 STAMP = ".report.json"  # what the files were made from, and their names
-REFRESH_SECONDS, REFRESH_SHARE = 30, 0.03  # the least pause, and the most of the driver's time
+REFRESH_SECONDS, REFRESH_SHARE = 5, 0.03  # the least pause, and the share of the driver's time that it aims at
+GRACE_SECONDS = 60  # past the next report's time, before a page says that its sweep has been killed
 
 
-def rebuild(record: Record, port: int = PORT) -> Table:
-    manifest = record.manifest()
+def rebuild(record: Record, port: int = PORT, repair: bool = False) -> Table:
+    """`repair` also brings back what was deleted in MLflow."""
+    summary = Summary.of(record)
     record.note_location()
-    cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
-    in_step = catch_up(record, manifest, cells)
-    return write_report(record, manifest, cells, record.driven, in_step, port)
+    in_step = catch_up(record, summary.manifest, summary.all_cells, repair)
+    return write_report(record, summary, in_step, port)
 
 
 @contextmanager
 def refreshing(record: Record, manifest: Manifest) -> Iterator[None]:
-    """Keep the report up to date while a sweep runs."""
+    """Keep the report up to date while a sweep runs. If the sweep is cut short, the report says so."""
     done = threading.Event()
 
+    def write(running: bool, pause: float = 0) -> None:
+        with suppress(OSError):  # a full disk stops the sweep when its record is next written
+            cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
+            write_report(record, Summary(manifest, cells, running), to_mlflow=False, pause=pause)
+
     def refresh() -> None:
-        pause = REFRESH_SECONDS
+        pause = 0.0
         while not done.wait(pause):
-            start = time.monotonic()
-            with suppress(OSError):  # a full disk stops the sweep when its record is next written
-                cells = [CellProgress(cell, record.runs(cell)) for cell in manifest.cells]
-                write_report(record, manifest, cells, running=True, to_mlflow=False)
-            pause = max(REFRESH_SECONDS, int((time.monotonic() - start) / REFRESH_SHARE))
+            start = time.thread_time()
+            write(running=True, pause=pause)
+            pause = min(max(REFRESH_SECONDS, (time.thread_time() - start) / REFRESH_SHARE), 3 * pause + REFRESH_SECONDS)
 
     thread = threading.Thread(target=refresh, daemon=True)
     thread.start()
+    cut_short = True
     try:
         yield
+        cut_short = False
     finally:
         done.set()
-    thread.join()
+        thread.join()
+        if cut_short:
+            write(running=False)
 
 
-def write_report(
-    record: Record, manifest: Manifest, cells: Sequence[CellProgress], running: bool, to_mlflow: bool, port: int = PORT
-) -> Table:
-    """Files that are up to date are left alone."""
-    folder, current = record.folder, [progress for progress in cells if progress.cell.current]
-    table = results_table(manifest, current)
+def write_report(record: Record, summary: Summary, to_mlflow: bool, port: int = PORT, pause: float = 0) -> Table:
+    """Files that are up to date are left alone. `pause` is the time since the last report of a running sweep."""
+    folder, manifest, cells = record.folder, summary.manifest, summary.all_cells
     ids = {name: mlflow_id for name, (mlflow_id, _) in RunIndex(folder).runs().items() if name != "report"}
     runs = sorted((run.id, run.version) for progress in cells for run in progress.runs.values())
-    link = runs_link(folder, port)
-    stamp = digest(
-        code_version(), manifest.as_stored(), runs, ids, link, running, str(folder), str(record.s3 and record.s3.bucket)
-    )
-    files = _current_files(record, stamp)
+    link, place = runs_link(folder, port), str(record.s3 and record.s3.bucket)
+    stamp = digest(code_version(), manifest.as_stored(), runs, ids, link, summary.running, str(folder), place)
+    files = [] if summary.running else _current_files(record, stamp)
     if not files:
         from zerodiff_sweep.report.page import write_page  # slow to import
 
-        files = _write_rows(record, "", manifest, current, ids)
+        files = _write_rows(record, "", manifest, summary.cells, ids)
         if superseded := [progress for progress in cells if not progress.cell.current]:
             _write_rows(record, "superseded/", manifest, superseded, ids)
-        write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(manifest, current)))
+        write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(manifest, summary.cells)))
         update_journal(folder / "optuna.log", cells)
-        files += ["comparisons.csv", "optuna.log", *write_page(record, manifest, current, table, ids, link, running)]
+        files += ["comparisons.csv", "optuna.log", *write_page(record, summary, ids, link, 3 * pause + GRACE_SECONDS)]
         write_json(folder / STAMP, {"stamp": stamp, "files": files})
     if to_mlflow:
-        publish(record, manifest, cells, stamp, table.markdown(), files)
-    return table
+        publish(record, manifest, cells, stamp, summary.description(), files)
+    return summary.table.main
 
 
 def _current_files(record: Record, stamp: str) -> list[str]:

@@ -15,4 +15,4 @@ def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
 
 def interval(values: Sequence[float], decimals: int = 1) -> str:
     mean, margin = mean_and_margin(values)
-    return f"{mean:.{decimals}f} ±{margin:.{decimals}f}" if len(values) > 1 else f"{mean:.{decimals}f}"
+    return f"{mean:z.{decimals}f} ±{margin:.{decimals}f}" if len(values) > 1 else f"{mean:z.{decimals}f}"

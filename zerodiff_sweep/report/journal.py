@@ -9,7 +9,7 @@ from typing import Any
 
 import optuna
 from optuna.storages.journal import BaseJournalBackend, JournalFileOpenLock, JournalStorage
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.keys import digest
@@ -25,17 +25,37 @@ def update_journal(path: Path, cells: Sequence[CellProgress]) -> None:
         current = {str(progress.cell): finished_trials(progress) for progress in cells if progress.cell.current}
         for name in {str(progress.cell) for progress in cells} & set(optuna.get_all_study_names(storage)):
             held = optuna.load_study(study_name=name, storage=storage).get_trials(deepcopy=False)
-            if name not in current or not set(map(_key, held)) <= set(map(_key, current[name])):
+            finished = {_key(trial) for trial in held if trial.state.is_finished()}
+            if name not in current or not finished <= set(map(_key, current[name])):
                 _retire(storage, name)
         for name, trials in current.items():
             if name not in optuna.get_all_study_names(storage):
                 optuna.create_study(storage=storage, study_name=name, direction="maximize")
-            study = optuna.load_study(study_name=name, storage=storage)
-            have = set(map(_key, study.get_trials(deepcopy=False)))
-            study.add_trials(trial for trial in trials if _key(trial) not in have)
+            _add_trials(storage, storage.get_study_id_from_name(name), trials)
         write_whole(path, b"".join(log.lines))
     finally:
         lock.release()
+
+
+def _add_trials(storage: JournalStorage, study: int, trials: Sequence[FrozenTrial]) -> None:
+    """Each under our own number. A trial that is not finished yet holds its place as a running one."""
+    held = {each.user_attrs.get("trial"): each for each in storage.get_all_trials(study, deepcopy=False)}
+    finished = {trial.user_attrs["trial"]: trial for trial in trials}
+    for number in range(max(finished, default=-1) + 1):
+        if number not in held:
+            waiting = optuna.trial.create_trial(state=TrialState.RUNNING, user_attrs={"trial": number})
+            storage.create_new_trial(study, finished.get(number, waiting))
+        elif number in finished and not held[number].state.is_finished():
+            _finish(storage, held[number]._trial_id, finished[number])
+
+
+def _finish(storage: JournalStorage, place: int, trial: FrozenTrial) -> None:
+    for name, distribution in trial.distributions.items():
+        storage.set_trial_param(place, name, distribution.to_internal_repr(trial.params[name]), distribution)
+    for step, value in trial.intermediate_values.items():
+        storage.set_trial_intermediate_value(place, step, value)
+    storage.set_trial_user_attr(place, "state", trial.user_attrs["state"])
+    storage.set_trial_state_values(place, trial.state, trial.values)
 
 
 def _open(path: Path) -> tuple["_Log", JournalStorage]:

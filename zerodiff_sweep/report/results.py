@@ -1,49 +1,65 @@
 """The table of a study, and the notes under it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from zerodiff_core.data.splits import ROUGH_BELOW
 from zerodiff_core.evaluation.compare import h_range
 from zerodiff_sweep.report.intervals import interval
+from zerodiff_sweep.report.notes import counted, fault_lines
 from zerodiff_sweep.report.search_limits import limit_notes
-from zerodiff_sweep.report.status import fault_lines
 from zerodiff_sweep.report.tables import Table
-from zerodiff_sweep.report.verdicts import Group, by_seed, groups_of
+from zerodiff_sweep.report.verdicts import MARK, Group, by_seed, estimate_sentence, groups_of
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
+from zerodiff_sweep.store.run import Cell
 
-SHOWN = {
-    "t1": "T1",
-    "u": "U",
-    "s": "S",
-    "h": "H",
-    "ausuc": "AUSUC",
-    "h_no_penalty": "H, no penalty",
-    "oracle_h": "oracle H",
+MAIN = {"t1": "T1", "u": "U", "s": "S", "h": "H"}
+SHOWN = MAIN | {"ausuc": "AUSUC", "h_no_penalty": "H, no penalty", "oracle_h": "oracle H"}
+ADAPTED = {"t1_adapted": "T1, adapted", "h_adapted": "H, adapted"}
+RANKED = "t1", "h", "ausuc", *ADAPTED  # U and S trade against each other, and the oracle's score is no result
+TERMS = {
+    "Kept": "The share of each seen class's training rows that the method was given.",
+    "T1": "Accuracy on rows of unseen classes, choosing among the unseen classes only.",
+    "U": "Accuracy on rows of unseen classes, choosing among all classes.",
+    "S": "Accuracy on rows of seen classes, choosing among all classes.",
+    "H": "The harmonic mean of U and S. It is high only if both are.",
+    "T1, adapted": "T1 after the model has learnt from the other half of the rows, without their labels.",
+    "H, adapted": "H after the same.",
+    "AUSUC": "The area under the curve of S against U, over all penalties.",
+    "H, no penalty": "A penalty, chosen in validation, lowers the scores of seen classes. This is H without it.",
+    "oracle H": "The best test H over a run's checkpoints, with no penalty, which is why it is often below H.",
+    "Scatter": "How widely generated rows spread within a class, over how widely real ones do.",
+    "Range of H": "A 95% interval over classes and seeds.",
+    "n": "The number of seeds.",
+    "Trials": "The number of settings that the search tried.",
 }
-RANKED = "t1", "h", "ausuc"  # U and S trade against each other, and the oracle's score is no result
 
 
 def results_table(manifest: Manifest, cells: Sequence[CellProgress]) -> Table:
     groups = groups_of(manifest, cells)
     compared = any(len(group.cells) > 1 for group in groups)
     estimated = any(data.get("held_out") for data in manifest.data.values())
-    header = ["Data", "Kept", "Method", *SHOWN.values()]
+    scores = SHOWN | (ADAPTED if any(progress.cell.adapt for progress in cells) else {})
+    header = ["Data", "Kept", "Method", *scores.values(), "Scatter"]
     header += ["Range of H", "n", "Trials"] if estimated else ["n", "Trials"]
-    notes = _protocol_notes(manifest)
+    extra = set(header[3:]) - {*MAIN.values(), *ADAPTED.values(), "Range of H"}
+    notes = [*_protocol_notes(manifest, cells), _setup_note([progress.cell for progress in cells])]
     if compared:
         header.append(f"H against {groups[0].against or 'the best'}")
         notes += _comparison_notes(groups)
     notes += [*_revision_notes(cells), *_data_notes(manifest), *fault_lines(cells), *limit_notes(cells)]
-    table = Table(manifest.title, header, [], notes)
+    table = Table(manifest.title, header, [], notes, extra=extra)
     for group in groups:
         for progress in group.cells:
-            for score in RANKED:
+            for score in (each for each in RANKED if each in scores):
                 rank = group.rank(progress, score)
                 if rank and rank <= 2:
-                    table.ranks[len(table.rows), header.index(SHOWN[score])] = rank
-            row = [*progress.cell.columns, *_scores(progress)]
+                    table.ranks[len(table.rows), header.index(scores[score])] = rank
+            data, kept, method = progress.cell.columns
+            row = [data, kept, f"{method} {MARK}" if group.reads_names else method]
+            row += [_score(progress, name) for name in scores] + [_score(progress, "scatter", decimals=2)]
+            if not progress.results:
+                row[3] = "failed" if progress.has_failed else "pending"
             if estimated:
                 spread = h_range(by_seed(progress))
                 row.append(f"{spread.low:.1f} to {spread.high:.1f}" if spread else "")
@@ -55,26 +71,48 @@ def results_table(manifest: Manifest, cells: Sequence[CellProgress]) -> Table:
     return table
 
 
-def _scores(progress: CellProgress) -> list[str]:
-    if results := progress.results:  # runs of format 1 lack a score
-        values = ([run.scores[name] for run in results if name in run.scores] for name in SHOWN)
-        return [interval(each) if len(each) == len(results) else "" for each in values]
-    failed = progress.faults and all(run.finished or run.ended for run in progress.runs.values())
-    return ["failed" if failed else "pending", *[""] * (len(SHOWN) - 1)]
+def _score(progress: CellProgress, name: str, decimals: int = 1) -> str:
+    """Empty unless every seed has it: runs of earlier releases lack some."""
+    values = [run.scores[name] for run in progress.results if name in run.scores]
+    return interval(values, decimals) if values and len(values) == len(progress.results) else ""
 
 
-def _protocol_notes(manifest: Manifest) -> list[str]:
+def _protocol_notes(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterator[str]:
     if outer := manifest.protocol["outer_split"]:
         rows = f"outer split {outer} of trainval"
     elif all(data.get("held_out") for data in manifest.data.values()):
         rows = "held-out rows"
     else:
         rows = "the test rows"
-    return [
-        f"Mean per-class accuracy (%) on {rows}, with a 95% interval over n seeds.",
-        f"Settings, checkpoint and penalty were chosen on {manifest.protocol['folds']} class folds of training rows.",
-        "Oracle H is the best test H over a run's checkpoints, with no penalty. It chose nothing here.",
-    ]
+    yield (
+        f"Mean per-class accuracy (%) on {rows}, with a 95% interval over seeds. T1 is of unseen classes among "
+        "themselves. U is of unseen and S of seen classes among all, and H is their harmonic mean."
+    )
+    folds = counted(manifest.protocol["folds"], "class fold")
+    yield f"Settings, checkpoint and penalty were chosen on {folds} of training rows."
+    if any(progress.cell.adapt for progress in cells):
+        yield "An adapted score is of each half of the rows, after the other half was given with no labels."
+    if any(progress.cell.recipe.reads_names for progress in cells):
+        yield f"{MARK} The encoder of these rows has probably met the unseen classes' names. They are ranked apart."
+
+
+def _setup_note(cells: Sequence[Cell]) -> str:
+    def listed(values: Iterable[object], otherwise: str = "") -> str:
+        return " or ".join(dict.fromkeys(str(value) for value in values if value)) or otherwise
+
+    def setting(name: str) -> Iterator[object]:
+        return (cell.recipe.settings.get(name) for cell in cells)
+
+    encoders = (" and ".join(cell.recipe.backbones) for cell in cells)
+    most_trials, most_seeds = (max(getattr(cell, name) for cell in cells) for name in ("trials", "seeds"))
+    return (
+        f"Preset: {listed((cell.preset for cell in cells), 'not recorded')}. "
+        f"Encoder: {listed(encoders, 'none, since the data came as features')}. "
+        f"Feature space: {listed(setting('space.kind'))}. "
+        f"Classifier: {listed(setting('classifier.kind'), 'the scores of each method')}. "
+        f"Budget: {counted(most_trials, 'trial')} and {counted(most_seeds, 'seed')}, "
+        f"in {listed(cell.precision for cell in cells)}."
+    )
 
 
 def _comparison_notes(groups: Sequence[Group]) -> Iterator[str]:
@@ -113,13 +151,9 @@ def _data_notes(manifest: Manifest) -> Iterator[str]:
         if data["fine_tuned"]:
             yield f"{name} came fine-tuned: its features have seen the discarded rows and validation classes."
         if held_out := data.get("held_out"):
-            yield _estimate_note(name, **held_out)
-
-
-def _estimate_note(name: str, seen: int, unseen: int) -> str:
-    note = (
-        f"{name} has no test rows. Its scores are estimates, from {unseen} held-out classes and a fifth of the other "
-        f"{seen} classes' rows, which chose nothing. The range of H is a 95% interval over classes and seeds. Chance "
-        f"is {100 / unseen:.1f} for T1, and {100 / (seen + unseen):.1f} for H. Its models are fitted on all classes."
-    )
-    return f"{note} These are too few classes for more than a rough estimate." if unseen < ROUGH_BELOW else note
+            seen, unseen = held_out["seen"], held_out["unseen"]
+            yield (
+                f"{name} has no test rows. {estimate_sentence(unseen)} Those classes and a fifth of the other {seen} "
+                f"classes' rows chose nothing. Chance is {100 / unseen:.1f} for T1, and {100 / (seen + unseen):.1f} "
+                "for H. Its models are fitted on all classes."
+            )

@@ -17,7 +17,7 @@ from zerodiff_sweep.console import console
 GREEK = "Delta alpha beta gamma kappa lambda mu sigma tau"
 LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "†": r"\dag{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
     | {letter: f"$\\{name}$" for letter, name in zip("Δαβγκλμστ", GREEK.split(), strict=True)}
 )
@@ -35,6 +35,20 @@ class Table:
     notes: list[str] = field(default_factory=list)
     ranks: dict[tuple[int, int], int] = field(default_factory=dict)  # 1 or 2, by row and column
     cells: list[str] = field(default_factory=list)  # the id of each row's cell
+    extra: set[str] = field(default_factory=set)  # the columns that a paper would not print
+
+    @property
+    def main(self) -> "Table":
+        return self._only([j for j, name in enumerate(self.header) if name not in self.extra])
+
+    @property
+    def rest(self) -> "Table":
+        return self._only([j for j, name in enumerate(self.header) if name in self.extra or j < NAME_COLUMNS])
+
+    def _only(self, columns: list[int]) -> "Table":
+        header, *rows = ([row[j] for j in columns] for row in (self.header, *self.rows))
+        ranks = {(i, columns.index(j)): rank for (i, j), rank in self.ranks.items() if j in columns}
+        return Table(self.title, header, rows, self.notes, ranks, self.cells)
 
     def marked(self, escape: Callable[[str], str], best: str, second: str) -> list[list[str]]:
         """The rows, with `best` and `second` as formats of the figures of those ranks."""
@@ -44,13 +58,10 @@ class Table:
             for i, row in enumerate(self.rows)
         ]
 
-    def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
-
+    def markdown(self, padding: str = "") -> str:
         rule = ["---"] * NAME_COLUMNS + ["---:"] * (len(self.header) - NAME_COLUMNS)
         rows = map(escaped, self.header), rule, *self.marked(escaped, "**%s**", "*%s*")
-        lines = [f"| {' | '.join(row)} |" for row in rows]
+        lines = [f"| {(' | ' if row is rule else f' | {padding}').join(row)} |" for row in rows]
         return "\n".join([f"# {escaped(self.title)}", "", *lines, "", *(f"- {escaped(n)}" for n in self.notes), ""])
 
     def csv(self) -> str:
@@ -75,6 +86,11 @@ class Table:
         Console(markup=False, emoji=False, highlight=False, width=1000).print(table)  # never cut a figure short
         for note in self.notes:
             console.print(note)
+
+
+def escaped(text: str) -> str:
+    """For Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:

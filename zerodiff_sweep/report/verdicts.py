@@ -2,27 +2,35 @@
 
 import itertools
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from zerodiff_core.data.splits import ROUGH_BELOW
 from zerodiff_core.evaluation.compare import FEWEST_SEEDS, ByClass, Difference, difference
 from zerodiff_sweep.report.terms import unequal_terms
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
 
+MARK = "†"  # of rows whose encoder has probably met the unseen classes' names
+
 
 @dataclass
 class Group:
-    """The cells of one data set and ratio, which share their kept rows."""
+    """The cells of one data set and ratio, which share their kept rows, and which all or none read names."""
 
     cells: list[CellProgress]
     against: str  # the method that others are set against, if not the best
 
     @property
     def name(self) -> str:
-        return " ".join(self.cells[0].cell.columns[:2])
+        return " ".join([*self.cells[0].cell.columns[:2], MARK] if self.reads_names else self.cells[0].cell.columns[:2])
+
+    @property
+    def reads_names(self) -> bool:
+        return self.cells[0].cell.recipe.reads_names
 
     @cached_property
     def scored(self) -> list[CellProgress]:
@@ -35,6 +43,8 @@ class Group:
     def rank(self, progress: CellProgress, score: str) -> int | None:
         """From 1, for the best. None where there is nothing to rank it against on equal terms."""
         if not progress.results or len(self.scored) < 2 or self.unequal:
+            return None
+        if not all(score in run.scores for each in self.scored for run in each.results):
             return None
         means = sorted({_mean(each, score) for each in self.scored}, reverse=True)
         return means.index(_mean(progress, score)) + 1
@@ -57,30 +67,36 @@ class Group:
         if not gap:
             return "unequal terms"
         if gap.clear:
-            return f"{gap.mean:+.1f} ({gap.low:+.1f} to {gap.high:+.1f})"
+            return f"{gap.mean:+z.1f} ({gap.low:+z.1f} to {gap.high:+z.1f})"
         return "no clear difference" if gap.seeds >= FEWEST_SEEDS else "too few seeds"
 
-    def finding(self) -> str:
-        """Which method leads, and which differences are clear."""
+    def finding(self) -> Iterator[str]:
+        """Which method leads, and which differences are clear. Each sentence names both sides."""
         if self.unequal:
-            return f"No verdict: the methods differ in {self.unequal}."
-        best = max(self.scored, key=lambda each: _mean(each, "h"))
-        verb = "leads with" if len(self.scored) > 1 else "has"
-        sentences = [f"{best.cell.method} {verb} an H of {_mean(best, 'h'):.1f}."]
-        gaps = {}
+            yield f"No verdict: the methods differ in {self.unequal}."
+            return
+        top = max(_mean(each, "h") for each in self.scored)
+        leaders = [each.cell.method for each in self.scored if _mean(each, "h") == top]
+        if len(leaders) > 1:
+            yield f"{' and '.join(leaders)} tie for the highest H, {top:.1f}."
+        else:
+            yield f"{leaders[0]} has {'the highest H,' if len(self.scored) > 1 else 'an H of'} {top:.1f}."
+        outcomes = defaultdict(list)
         for progress in self.scored:
-            reference = self.reference(progress)
-            if reference and (gap := _gap(progress, reference)):
-                gaps[progress.cell.method] = gap
-        clear = {method: gap.mean for method, gap in gaps.items() if gap.clear}
-        other = self.against or "it"
-        for side, sign in (("above", 1), ("below", -1)):
-            if listed := [f"{method} ({mean:+.1f})" for method, mean in clear.items() if mean * sign > 0]:
-                sentences.append(f"Clearly {side} {other}: {'; '.join(listed)}.")
-        if gaps and not clear:
-            few = all(gap.seeds < FEWEST_SEEDS for gap in gaps.values())
-            sentences.append("Too few seeds to judge differences." if few else f"None differs clearly from {other}.")
-        return " ".join(sentences)
+            if (reference := self.reference(progress)) and (gap := _gap(progress, reference)):
+                method, other = progress.cell.method, reference.cell.method
+                if gap.clear:
+                    side = "above" if gap.mean > 0 else "below"
+                    outcomes[f"Clearly {side} {other}"].append(f"{method} ({gap.mean:+z.1f})")
+                elif gap.seeds >= FEWEST_SEEDS:
+                    outcomes[f"No clear difference from {other}"].append(method)
+                else:
+                    outcomes[f"Too few seeds to judge against {other}"].append(method)
+        for progress in self.cells:
+            if not progress.results:
+                outcomes["Not judged, with no score"].append(progress.cell.method)
+        for outcome, methods in sorted(outcomes.items()):
+            yield f"{outcome}: {'; '.join(methods)}."
 
 
 def groups_of(manifest: Manifest, cells: Sequence[CellProgress]) -> list[Group]:
@@ -88,14 +104,25 @@ def groups_of(manifest: Manifest, cells: Sequence[CellProgress]) -> list[Group]:
     # `--methods` may have left out the method that the study names.
     against = manifest.against if any(each.cell.family == manifest.against for each in cells) else ""
 
-    def place(progress: CellProgress) -> tuple[int, float]:
-        return datasets.index(progress.cell.dataset), -progress.cell.ratio
+    def place(progress: CellProgress) -> tuple[int, float, bool]:
+        return datasets.index(progress.cell.dataset), -progress.cell.ratio, progress.cell.recipe.reads_names
 
     return [Group(list(group), against) for _, group in itertools.groupby(sorted(cells, key=place), place)]
 
 
 def findings(manifest: Manifest, cells: Sequence[CellProgress]) -> list[tuple[str, str]]:
-    return [(f"{group.name}:", group.finding()) for group in groups_of(manifest, cells) if group.scored]
+    found = []
+    for group in (each for each in groups_of(manifest, cells) if each.scored):
+        sentences = list(group.finding())
+        if held_out := manifest.data[group.cells[0].cell.dataset].get("held_out"):
+            sentences.append(estimate_sentence(held_out["unseen"]))
+        found.append((f"{group.name}:", " ".join(sentences)))
+    return found
+
+
+def estimate_sentence(classes: int) -> str:
+    rough = "rough " if classes < ROUGH_BELOW else ""
+    return f"The scores are {rough}estimates, from {classes} held-out classes."
 
 
 def comparisons(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterator[dict[str, Any]]:

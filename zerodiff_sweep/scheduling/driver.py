@@ -11,7 +11,8 @@ from pathlib import Path
 from zerodiff_core.errors import InputError
 from zerodiff_sweep.console import console
 from zerodiff_sweep.report.files import refreshing, write_report
-from zerodiff_sweep.report.status import reuse_lines
+from zerodiff_sweep.report.notes import reuse_lines
+from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.scheduling.planner import Planner
 from zerodiff_sweep.scheduling.progress_bar import ProgressBar
 from zerodiff_sweep.scheduling.request import Request
@@ -73,7 +74,9 @@ def sweep(request: Request, record: Record, cache: Path, start: float, kind: typ
             tracker.close(LAST_TRACKING_SECONDS)
             raise
         tracker.close()
-        write_report(record, manifest, list(cells.values()), running=False, to_mlflow=not tracker.pending).show()
+        write_report(
+            record, Summary(manifest, list(cells.values()), running=False), to_mlflow=not tracker.pending
+        ).show()
     _sum_up(record, asked, planner, time.monotonic() - start)
     tracker.complain()
     return all(progress.whole for progress in asked)

@@ -14,7 +14,7 @@ from zerodiff_core.methods.trial_run import check_interface
 from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.launch.site import Site
 from zerodiff_sweep.store.bucket import Bucket
-from zerodiff_sweep.store.datasets import open_data
+from zerodiff_sweep.store.datasets import absolute, open_data
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.run import Cell
 from zerodiff_sweep.study.options import Options
@@ -40,7 +40,9 @@ class Request:
                 revision = digest(variant.key(data.takes), code, where, options.adapt)[:12]
                 budget = options.trials if recipe.space else 1, options.seeds
                 cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget, code=code)
-                cell = replace(cell, family=family, varied=varied, probes=spec.probes, adapt=options.adapt)
+                cell = replace(
+                    cell, family=family, varied=varied, preset=variant.preset, probes=spec.probes, adapt=options.adapt
+                )
                 cells += [replace(cell, ratio=ratio) for ratio in spec.ratios]
         methods = list(dict.fromkeys(cell.method for cell in cells))
         cells.sort(key=lambda cell: methods.index(cell.method))
@@ -104,6 +106,6 @@ def _described(data: Dataset, spec: Spec) -> dict[str, object]:
         "hashes": data.hashes,
         "fine_tuned": data.fine_tuned,
         "fold_classes": [fold.unseen.tolist() for fold in class_folds(data, 1, spec.options.folds)],
-        "reference": data.reference,
+        "reference": absolute(data.reference),
         "held_out": data.whole and {"seen": len(data.seen), "unseen": len(data.unseen)},
     }

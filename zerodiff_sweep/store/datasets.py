@@ -31,6 +31,14 @@ def open_data(reference: str) -> Dataset:
     return load_data(f"{folder}{colon}{semantics}")
 
 
+def absolute(reference: str) -> str:
+    """The same data, from any working folder."""
+    if reference == "digits" or reference.lower().startswith(SCHEME):
+        return reference
+    folder, semantics = locate(reference)
+    return str(folder) if semantics == "att" else f"{folder}:{semantics}"
+
+
 def at_hand(data: Dataset) -> Dataset:
     """Images do not travel with a data set, so a node that lacks their files fetches them."""
     if not data.images or data.images.folder.exists():

@@ -86,6 +86,13 @@ class CellProgress:
         return bool(self.results) and all(run.finished and run.seed is None for run in self.faults)
 
     @property
+    def has_failed(self) -> bool:
+        """It has no score, and has tried all that it was to try."""
+        tried = len(self.confirmations) >= self.cell.seeds if self.winner else len(self.trials) >= self.cell.trials
+        stalled = any(run.cause.startswith("stalled") for run in self.faults)
+        return bool(self.faults) and (tried or stalled) and all(run.finished or run.ended for run in self.runs.values())
+
+    @property
     def finished_trials(self) -> int:
         """All that the winner was chosen from, which is more than the budget if that was lowered since."""
         return sum(run.finished for run in self.trials)

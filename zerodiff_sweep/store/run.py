@@ -31,6 +31,7 @@ class Cell:
     family: str = ""  # its method's name in the spec, without the varied settings
     varied: dict[str, Any] = field(default_factory=dict)
     probes: list[str] = field(default_factory=list)
+    preset: str = ""
     adapt: bool = False  # its confirmations are also scored after adaptation
     code: dict[str, str] = field(default_factory=dict)  # a hash of each module and backbone that its results depend on
 
@@ -98,6 +99,10 @@ class Run:
     @property
     def id(self) -> str:
         return f"{self.cell}/trial-{self.trial}" + ("" if self.seed is None else f"-seed-{self.seed}")
+
+    @property
+    def title(self) -> str:
+        return f"trial {self.trial}" if self.seed is None else f"seed {self.seed} of trial {self.trial}"
 
     @property
     def version(self) -> str:

@@ -1,5 +1,6 @@
 """Makes MLflow's copy of a run equal to the run. Every call can be repeated after a failure at any point."""
 
+import json
 import logging
 import math
 import os
@@ -27,7 +28,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, Experiment, LoggedModelOutput, Metric, Param, RunTag, ViewType
 
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # the tracker reports what fails
 
@@ -48,7 +49,7 @@ class MlflowWriter:
         self.record, self.manifest, self.index = record, manifest, RunIndex(folder)
         self.cells = {cell.id: cell for cell in manifest.cells}
         uri = tracking_uri(folder)
-        embedded = uri == embedded_uri(folder)
+        self.embedded = embedded = uri == embedded_uri(folder)
         if embedded:
             _create_store(folder)
         self.client = MlflowClient(uri)
@@ -82,9 +83,7 @@ class MlflowWriter:
         if changed:
             settings = _settings(run, self.cells[run.cell])
             tags = {"state": run.state, "cause": run.cause[:5000], "host": run.host, "standing": standing.label}
-            tags |= standing.tags
-            if standing.name != standing.base_name:
-                tags[NAME] = standing.name
+            tags |= standing.tags | {NAME: standing.name}
             if standing.scores:
                 values += [(name, 0, value) for name, value in (standing.metrics | {"seconds": run.seconds}).items()]
             if run.state != "running":
@@ -114,13 +113,41 @@ class MlflowWriter:
             for run in copied:
                 self._restate(self.known[run.id][0], self._standing(run, progress.winner))
             if copied:
-                self._restate(self._parent(progress.cell), cell_standing(progress))
+                self._publish_cell(progress)
         mlflow_id = self._group("report", "Report", {"phase": "report"})
         self._describe(mlflow_id, table)
         for file in map(Path, files):
             place = file.parent.as_posix() if file.parent.name else None
             self.client.log_artifact(mlflow_id, str(self.record.folder / file), place)
         self.index.note("report", mlflow_id, stamp)
+
+    def repair(self, cells: Sequence[CellProgress]) -> tuple[int, int]:
+        """Bring back our deleted runs, and the files that the embedded store lost. Returns how many of each."""
+        ours = {mlflow_id for mlflow_id, _ in self.known.values()}
+        deleted = self.client.search_runs([self.experiment], run_view_type=ViewType.DELETED_ONLY, max_results=50_000)
+        restored = [each.info.run_id for each in deleted if each.info.run_id in ours]
+        for mlflow_id in restored:
+            self.client.restore_run(mlflow_id)
+        lost, store = [], self.record.folder / "mlflow-artifacts"
+        if self.embedded and "report" in self.known:
+            results = (
+                run for progress in cells for run in progress.runs.values() if run.scores and run.id in self.known
+            )
+            lost = [run for run in results if not (store / self.known[run.id][0]).exists()]
+            for run in lost:
+                self._log_files(run, self.known[run.id][0])
+        if "report" in self.known and (restored or lost or (self.embedded and not store.exists())):
+            self.index.note("report", self.known["report"][0], "")  # so that all is published again
+            self.index.forget_standings()
+        return len(restored), len(lost)
+
+    def _publish_cell(self, progress: CellProgress) -> None:
+        cell, mlflow_id = progress.cell, self._parent(progress.cell)
+        standing = cell_standing(progress, self._model_uri(progress.results[0]) if progress.results else "")
+        if self.standings.get(mlflow_id) != digest(standing):
+            for path in self.record.folder.glob(f"figures/cells/{cell.id}.*.svg"):
+                self.client.log_text(mlflow_id, path.read_text(encoding="utf-8"), "search_and_classes.svg")
+        self._restate(mlflow_id, standing)
 
     def _find_experiment(self, embedded: bool) -> Experiment | None:
         """A copied folder has a new id, and keeps the experiment in its own store, with all that users added."""
@@ -135,8 +162,11 @@ class MlflowWriter:
         return self.client.get_experiment(self.client.create_experiment(name, location, tags))
 
     def _standing(self, run: Run, winner: Run | None) -> Standing:
+        return run_standing(run, self.cells[run.cell], winner, self._model_uri(run))
+
+    def _model_uri(self, run: Run) -> str:
         model = self.record.model_uri(run, whole=True)
-        return run_standing(run, self.cells[run.cell], winner, model if self.record.s3 else Path(model).as_uri())
+        return model if self.record.s3 else Path(model).as_uri()
 
     def _restate(self, mlflow_id: str, standing: Standing) -> None:
         if self.standings.get(mlflow_id) == digest(standing):
@@ -182,9 +212,33 @@ class MlflowWriter:
             self.client.log_artifact(mlflow_id, str(path))
         if run.scores and run.seed == 0 and (folder / "model" / "MLmodel").exists():
             self.client.log_artifacts(mlflow_id, str(folder / "model"), "model")
+            self._log_model(run, mlflow_id, folder / "model")
+
+    def _log_model(self, run: Run, mlflow_id: str, folder: Path) -> None:
+        """For the Models tab."""
+        cell = self.cells[run.cell]
+        name = re.sub(r"[^\w+-]+", "-", f"{cell.method} {cell.percent} {cell.dataset}")[:200]
+        found = self.client.search_logged_models(
+            [self.experiment], f"source_run_id = '{mlflow_id}' AND name = '{name}'"
+        )
+        tags = {key: str(value) for key, value in _tags(cell).items()}
+        model = found[0] if found else self.client.create_logged_model(self.experiment, name, mlflow_id, tags)
+        self.client.log_model_artifacts(model.model_id, str(folder))
+        self.client.finalize_logged_model(model.model_id, "READY")
+        self.client.log_outputs(mlflow_id, [LoggedModelOutput(model.model_id, 0)])
+
+    def _name_data(self, mlflow_id: str, cell: Cell) -> None:
+        data = self.manifest.data[cell.dataset]
+        source = json.dumps({"uri": data.get("reference") or cell.dataset})
+        named = Dataset(cell.dataset[:500], digest(data["hashes"]), "local", source)
+        self.client.log_inputs(mlflow_id, [DatasetInput(named)])
 
     def _parent(self, cell: Cell) -> str:
-        return self._group(cell.id, str(cell)[:200], _tags(cell) | {"phase": "cell"})
+        is_new, name = cell.id not in self.known, cell_standing(CellProgress(cell), "").name
+        mlflow_id = self._group(cell.id, name, _tags(cell) | {"phase": "cell"})
+        if is_new:
+            self._name_data(mlflow_id, cell)
+        return mlflow_id
 
     def _group(self, key: str, name: str, tags: dict[str, object]) -> str:
         """A run of MLflow's that stands for none of ours."""
@@ -215,9 +269,11 @@ class MlflowWriter:
         tags = _tags(cell) | {"trial": run.trial, "mlflow.parentRunId": self._parent(cell)}
         tags |= {"phase": "search"} if run.seed is None else {"phase": "confirmation", "seed": run.seed}
         tags |= {f"hash.{name}": value for name, value in self.manifest.data[cell.dataset]["hashes"].items()}
-        name = self._standing(run, winner=None).base_name
+        name = self._standing(run, winner=None).name
         mlflow_id = self._create("run", run.id, name, tags, int(run.started * 1000))
         self.made.add(mlflow_id)
+        if run.seed is not None:  # trials are many, and have it as a tag
+            self._name_data(mlflow_id, cell)
         return mlflow_id
 
     def _create(self, tag: str, key: str, name: str, tags: dict[str, object], started: int | None = None) -> str:

@@ -41,11 +41,14 @@ class RunIndex:
     def note_standing(self, mlflow_id: str, standing: str) -> None:
         self._query("REPLACE INTO standings VALUES (?, ?)", mlflow_id, standing)
 
+    def forget_standings(self) -> None:
+        self._query("DELETE FROM standings")
+
     def follow(self, experiment: tuple[str, str]) -> None:
         """Forget all runs if they went to another experiment."""
         if experiment != self.experiment():
             self._query("DELETE FROM runs")
-            self._query("DELETE FROM standings")
+            self.forget_standings()
             self._query("REPLACE INTO experiment VALUES (0, ?, ?)", *experiment)
 
     def note(self, run: str, mlflow_id: str, state: str) -> None:

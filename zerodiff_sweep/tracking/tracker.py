@@ -98,7 +98,7 @@ class Tracker:
         writer.copy(self.record.load(run.id) if run.ended else run, new)
 
 
-def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) -> bool:
+def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress], repair: bool = False) -> bool:
     """Send MLflow the runs that it lacks, unless a driver is at work on the same store. Says whether it has all."""
     if record.driven_here:
         return False
@@ -110,7 +110,22 @@ def catch_up(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) 
     tracker = Tracker(record, manifest, runs)
     tracker.close()
     tracker.complain()
-    return bool(runs) and not tracker.pending
+    in_step = bool(runs) and not tracker.pending
+    if repair and in_step:
+        _repair(record, manifest, cells)
+    return in_step
+
+
+def _repair(record: Record, manifest: Manifest, cells: Sequence[CellProgress]) -> None:
+    from zerodiff_sweep.tracking.mlflow_writer import MlflowWriter
+
+    try:
+        with _writing(record):
+            runs, files = MlflowWriter(record, manifest).repair(cells)
+    except Exception as error:
+        return console.print(f"Could not look for what MLflow has lost ({_cause(error)}).")
+    if runs or files:
+        console.print(f"Brought back in MLflow: {runs} deleted run(s), and the files of {files} run(s).")
 
 
 def unsent(record: Record, runs: Sequence[Run]) -> Sequence[Run] | None:

@@ -34,6 +34,16 @@ def how_to_open(folder: Path) -> str:
     return f"run `zerodiff ui {shlex.quote(str(folder))}`, then open the link that it prints"
 
 
+def check_port(folder: Path, port: int) -> None:
+    if not 0 < port < 65536:
+        raise InputError(f"a port is a number from 1 to 65535, and not {port}")
+    try:
+        if not _server(folder):
+            socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on port {port} ({error}): choose another with --port") from None
+
+
 def serve(folder: Path, port: int) -> None:
     """Become MLflow's server, on loopback and behind a token."""
     from zerodiff_sweep.tracking import gate  # every command imports this module, and few need Werkzeug
@@ -42,10 +52,6 @@ def serve(folder: Path, port: int) -> None:
         return print(how_to_open(folder))
     if RunIndex(folder).experiment() is None:
         raise InputError(f"MLflow has nothing of {folder} yet: try again in a moment")
-    try:
-        socket.create_server((HOST, port)).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on port {port} ({error}): choose another with --port") from None
     token = secrets.token_hex(24)
     print(f"In a few seconds, open {runs_link(folder, port, token)}\nCtrl-C stops the server.", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", tracking_uri(folder)]

@@ -18,12 +18,13 @@ def test_notes_stay_with_their_trials_through_more_trials_and_a_new_revision(tmp
         return optuna.load_study(study_name=name, storage=dashboard)
 
     def first_trial(name):
-        return optuna.Trial(study(name), study(name).trials[0]._trial_id)
+        return optuna.Trial(study(name), study(name).trials[1]._trial_id)
 
     save_note(study(str(CELL)), "On the study")
     save_note(first_trial(str(CELL)), "On trial 1")
     update_journal(path, [CellProgress(CELL, runs)])
-    assert [each.value for each in study(str(CELL)).trials] == [50, None, 60]
+    assert [each.value for each in study(str(CELL)).trials] == [60, 50, None]
+    assert [each.user_attrs["trial"] for each in study(str(CELL)).trials] == [0, 1, 2]
     assert (get_note(study(str(CELL))), get_note(first_trial(str(CELL)))) == ("On the study", "On trial 1")
 
     for value in (7, 8):  # the second replaces a study that has no notes

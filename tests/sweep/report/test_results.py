@@ -7,6 +7,7 @@ import pytest
 
 from tests import toys
 from tests.sweep.scheduling.test_planner import cell
+from zerodiff_sweep.report.intervals import interval
 from zerodiff_sweep.report.results import SHOWN, results_table
 from zerodiff_sweep.report.search_limits import limit_notes
 from zerodiff_sweep.report.verdicts import comparisons, findings
@@ -80,7 +81,7 @@ def test_a_method_with_nothing_to_search_is_on_equal_terms_with_any_budget():
     fixed = replace(toys.recipe(), space={})
     cells = [progress("fixed", [40, 40], recipe=fixed, code=SCORING | {"mine.py": "1"})]
     cells.append(progress("searched", [70, 70], ran=4, code=SCORING | {"mine.py": "2"}))
-    assert findings(MANIFEST, cells)[0][1].endswith("Clearly below it: fixed (-30.0).")
+    assert findings(MANIFEST, cells)[0][1].endswith("Clearly below searched: fixed (-30.0).")
 
 
 def test_rows_of_one_method_that_are_of_different_revisions_are_pointed_out():
@@ -89,6 +90,42 @@ def test_rows_of_one_method_that_are_of_different_revisions_are_pointed_out():
         "On toy, mine ran with other settings, code or hardware at 100% than at 50%."
         in results_table(MANIFEST, cells).notes
     )
+
+
+def test_each_sentence_names_both_sides_and_a_tie_is_a_tie():
+    cells = [
+        progress("a", [60, 60]),
+        progress("b", [60, 60]),
+        progress("low", [40, 40]),
+        progress("none", [1], confirmed=()),
+    ]
+    assert findings(MANIFEST, cells)[0][1] == (
+        "a and b tie for the highest H, 60.0. Clearly below a: low (-20.0). No clear difference from a: b. "
+        "Not judged, with no score: none."
+    )
+    varied = [
+        progress(f"{family}, {kind}", [h, h], family=family, varied={"kind": kind})
+        for family, kind, h in [("base", "x", 60), ("base", "y", 40), ("mine", "y", 50)]
+    ]
+    rough = replace(MANIFEST, against="base", data={"toy": {"fine_tuned": False, "held_out": {"seen": 9, "unseen": 2}}})
+    assert findings(rough, varied)[0][1].endswith(
+        "Clearly above base, y: mine, y (+10.0). The scores are rough estimates, from 2 held-out classes."
+    )
+    few = [progress(name, [h, h], confirmed=[0]) for name, h in (("a", 60), ("b", 50))]
+    assert findings(MANIFEST, few)[0][1].endswith("Too few seeds to judge against a: b.")
+
+
+def test_the_main_table_is_a_papers_and_its_caption_names_the_set_up():
+    table = results_table(MANIFEST, [progress("a", [60, 60], preset="fast"), progress("b", [50, 50])]).main
+    assert table.header[3:] == ["T1", "U", "S", "H", "H against the best"] and table.ranks[0, 6] == 1
+    wanted = "Preset: fast.", "Encoder: none", "Feature space: whiten.", "Classifier: cosine.", "Budget: "
+    assert all(words in table.latex() for words in wanted) and interval([-0.01]) == "0.0"
+
+
+def test_a_cell_with_trials_left_has_not_failed():
+    failed = [Run("", 0, None, {}, "failed", ended=1, cause="boom")]
+    rows = [results_table(MANIFEST, [CellProgress(cell(trials=n), failed)]).rows[0][3] for n in (1, 2)]
+    assert rows == ["failed", "pending"]
 
 
 def test_a_lowered_budget_counts_all_that_ran():

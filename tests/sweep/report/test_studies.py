@@ -1,8 +1,10 @@
 """Every study on digits, at a small size, and the report."""
 
+import html
 import json
 import re
 import shutil
+import signal
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +15,12 @@ import pytest
 
 from tests import toys
 from tests.sweep.browser import Browser, needs_browser
-from tests.sweep.harness import Sweep, main_without_ray, wait_for
+from tests.sweep.harness import SLOW, Sweep, main_without_ray, wait_for
 from zerodiff_core.evaluation import probes
-from zerodiff_sweep.report import files, page
+from zerodiff_sweep.report import page
 from zerodiff_sweep.report.figures.probe_figures import ellipse
+from zerodiff_sweep.report.page import write_page
+from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.shipped import STUDIES
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.study import spec
@@ -25,7 +29,8 @@ ODD = "<b>a_b & 50%"
 SHORT = {"drg.length": 5, "dfg.length": 5, "model.length": 5, "head.iterations": 5, "classifier.epochs": 1}
 # Each study's number of rows at one ratio, and the files that it has besides every study's.
 EXPECTED = {
-    "benchmark": (14, []),
+    "benchmark": (15, []),
+    "adaptation": (2, ["figures/adaptation.pdf"]),
     "limited_data": (3, ["figures/tsne-digits.pdf"]),
     "ablation": (10, []),
     "extractors": (6, []),
@@ -125,7 +130,7 @@ def test_the_latex_compiles_and_names_stay_text(odd, tmp_path):
 @pytest.mark.slow
 def test_the_report_names_its_origin_and_is_rebuilt_from_the_record_alone(odd, tmp_path):
     def without_ids(folder):
-        return re.sub(r"runs/\w{32}", "", (folder / "report.html").read_text())
+        return re.sub(r"runs/\w{32}", "", (folder / "report.html").read_text()).replace(str(folder), "")
 
     shutil.copytree(odd.out / "record", tmp_path / "record")
     manifest = json.loads(Path(shutil.copy(odd.out / "sweep.json", tmp_path)).read_text())
@@ -136,14 +141,67 @@ def test_the_report_names_its_origin_and_is_rebuilt_from_the_record_alone(odd, t
     assert "fANOVA" in next(tmp_path.glob("figures/cells/*.svg")).read_text()
 
 
+CLIPPED = """
+for (const each of document.querySelectorAll("details")) each.open = true;
+const outside = (each) => each.getBoundingClientRect().right > innerWidth + 1;
+const cells = [...document.querySelectorAll("td, th, img, pre")].filter((each) => each.offsetParent);
+const broken = (each) => each.matches(".scores td:nth-child(4) a") && each.getClientRects().length > 1;
+return [cells.length, [...cells.filter(outside), ...[...document.querySelectorAll("a")].filter(broken)].length];
+"""
+
+
 @pytest.mark.slow
-def test_the_report_is_refreshed_while_a_sweep_runs(odd, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "REFRESH_SECONDS", 0.01)
-    shutil.copytree(odd.out / "record", tmp_path / "record", ignore=shutil.ignore_patterns("*seed-1.json"))
-    shutil.copy(odd.out / "sweep.json", tmp_path)
-    with files.refreshing(Record(tmp_path), Record(tmp_path).manifest()):
-        wait_for((tmp_path / "report.html").exists)
-    assert "1 runs are left. This page is rewritten" in (tmp_path / "report.html").read_text()
+@needs_browser
+def test_no_cell_is_clipped_on_paper_in_a_narrow_window_or_on_a_phone(odd, tmp_path):
+    with Browser(tmp_path) as browser:
+        driver = browser.driver
+        for media, width in (("print", 718), ("screen", 1100), ("screen", 900), ("screen", 360)):
+            size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+            driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            dark = [{"name": "prefers-color-scheme", "value": "dark"}]
+            driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media, "features": dark})
+            browser.open((odd.out / "report.html").as_uri())
+            cells, clipped = driver.execute_script(CLIPPED)
+            paper = driver.execute_script("return getComputedStyle(document.body).backgroundColor")
+            assert cells > 50 and not clipped and (paper == "rgb(255, 255, 255)") == (media == "print")
+
+
+@pytest.mark.slow
+@needs_browser
+def test_links_work_inside_a_frame_such_as_mlflows(odd, tmp_path):
+    source = html.escape((odd.out / "report.html").read_text())
+    (tmp_path / "frame.html").write_text(f'<iframe sandbox="allow-scripts" width=1200 height=800 srcdoc="{source}">')
+    with Browser(tmp_path) as browser:
+        browser.open((tmp_path / "frame.html").as_uri())
+        browser.driver.switch_to.frame(0)
+        browser.click(ODD, "a")
+        browser.click("Seed 0", "a")
+        assert "Weakest classes" in browser.text and "Inside MLflow, links to runs do not open" in browser.text
+
+
+@pytest.mark.slow
+@needs_browser
+def test_an_open_page_follows_a_sweep_keeps_its_place_and_is_true_after_ctrl_c(make_sweep, tmp_path):
+    sweep = make_sweep(SLOW, trials=500)
+    process, page = sweep.start(), sweep.out / "report.html"
+    wait_for(page.exists)
+    assert not sweep.finished()
+    with Browser(tmp_path) as browser:
+        browser.open(page.as_uri())
+        browser.wait_for_text("Running: 502 of 502 runs left")
+        browser.click("Other scores", "summary")
+        browser.wait_for_text("Under way: toy 100% zerodiff, trial")
+        wait_for(lambda: re.search(r"Running: 4\d\d of 502 runs left, about", browser.text))
+        process.send_signal(signal.SIGINT)
+        sweep.finish(130)
+        browser.wait_for_text("The same command resumes. As of")
+        assert "Running" not in browser.text and "oracle H" in browser.text and "failed" not in browser.text
+        assert browser.driver.execute_script("return scrollY") > 0
+
+        manifest, record = Record(sweep.out).manifest(), Record(sweep.out)
+        write_page(record, Summary(manifest, Summary.of(record).cells, True), {}, "", lifetime=-1)  # as if killed
+        browser.open(page.as_uri())
+        browser.wait_for_text("has probably been killed")
 
 
 @pytest.mark.slow

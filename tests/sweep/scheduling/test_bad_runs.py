@@ -92,7 +92,7 @@ class TestOneSweep:
         assert (done.folder / "hangs").read_text() == "x" and "OOM" not in done.log
 
     def test_an_exit_is_named(self, done):
-        assert "1 failed: exits.py, line 4, called sys.exit(0)" in done.log
+        assert "1 trial failed: exits.py, line 4, called sys.exit(0)" in done.log
 
     def test_a_worker_that_leaked_gets_no_other_run(self, done):
         trial, seed = (set(log.split()) for log in logs(done, "leaks"))
@@ -128,7 +128,7 @@ def test_a_worker_that_ray_kills_for_memory_costs_only_its_run(make_sweep, monke
     sweep = make_sweep(trials=1, seeds=1, set={})
     sweep.spec["methods"] = [plugin(sweep.folder, "hog", "time.sleep(9999)")]
     sweep.env = {"RAY_memory_usage_threshold": "0", "RAY_min_memory_free_bytes": "-1"}  # any use is too much
-    assert "1 failed: the machine ran out of memory" in sweep.run(status=1)
+    assert "1 trial failed: the machine ran out of memory" in sweep.run(status=1)
     assert (sweep.out / "report.html").exists()
 
 

@@ -35,7 +35,7 @@ def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep,
     table = (sweep.out / "table.md").read_text()
     assert "| always | failed |" in table and "| crashes | failed |" in table
     for text in (log, table, capsys.readouterr().out):
-        assert "dfg diverged at step 1: the loss" in text and "5 failed: RuntimeError" in text
+        assert "dfg diverged at step 1: the loss" in text and "5 trials failed: RuntimeError" in text
     assert {run.info.status for run in sweep.mlflow_runs() if run.data.tags["method"] != "sometimes"} == {"FAILED"}
 
     before, failed = sweep.finished(), sweep.records("failed")

@@ -16,7 +16,7 @@ REVISED = replace(CELL, revision="r2")
 
 def trial(number, val_h, state="complete", of=CELL):
     params = {name: of.recipe.settings[name] for name in of.recipe.space}
-    choice = {"val_h": val_h, "checkpoint": 1, "penalty": 0}
+    choice = {"val_h": val_h, "checkpoint": 1, "penalty": 0, "cheap": {}}
     times = {"started": 1e9 + number, "ended": 2e9}
     return Run(of.id, number, None, params, state, fold_means=[val_h], choice=choice, **times)
 

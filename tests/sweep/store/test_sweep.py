@@ -1,7 +1,9 @@
 """A sweep on real Ray, Optuna and MLflow, and what later commands do with its folder."""
 
+import html
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -185,8 +187,10 @@ def test_mlflow_nests_runs_by_cell_and_holds_the_table_the_report_and_the_model(
     client, row = done.mlflow(), done.rows("results.csv")[0]
     parent = client.get_run(client.get_run(row["run_id"]).data.tags["mlflow.parentRunId"])
     scores = [float(each["h"]) for each in done.rows("results.csv") if each["ratio"] == "1.0"]
-    assert (parent.info.run_name, parent.data.metrics["h"]) == ("toy 100% zerodiff", pytest.approx(np.mean(scores)))
-    assert client.get_experiment("1").tags["mlflow.note.content"] == (done.out / "table.md").read_text()
+    assert parent.info.run_name == f"H {np.mean(scores):.1f} zerodiff 100% toy"
+    assert [each.path for each in client.list_artifacts(parent.info.run_id)] == ["search_and_classes.svg"]
+    table = (done.out / "table.md").read_text().partition("\n\n")[2]
+    assert client.get_experiment("1").tags["mlflow.note.content"].replace("\u2003", "").endswith(table)
     [report] = client.search_runs(["1"], "tags.phase = 'report'")
     assert {"report.html", "table.tex", "figures"} <= {each.path for each in client.list_artifacts(report.info.run_id)}
     logged, data = mlflow.pyfunc.load_model(client.download_artifacts(row["run_id"], "model")), toys.dataset()
@@ -194,11 +198,12 @@ def test_mlflow_nests_runs_by_cell_and_holds_the_table_the_report_and_the_model(
     assert logged.predict(data.features)["prediction"].tolist() == own
 
 
-def test_a_cells_configuration_reruns_it(done, tmp_path):
-    [config] = done.out.glob("configs/toy-30-*.yaml")
-    assert main_without_ray(["sweep", config, "--out", tmp_path / "out", "--cache", tmp_path / "cache"]) == 0
+def test_a_cells_command_reruns_it_as_printed(done, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path), monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    [command] = re.findall(r'"command">zerodiff (sweep .*toy-30-.*)</pre>', (done.out / "report.html").read_text())
+    assert main_without_ray(shlex.split(html.unescape(command))) == 0
     again, first = (
-        pd.read_csv(folder / "results.csv").query("ratio == 0.3") for folder in (tmp_path / "out", done.out)
+        pd.read_csv(folder / "results.csv").query("ratio == 0.3") for folder in (*tmp_path.glob("runs/*"), done.out)
     )
     columns = ["seed", "t1", "u", "s", "h", "val_h", "checkpoint", "penalty"]
     assert again[columns].to_numpy().tolist() == first[columns].to_numpy().tolist()
@@ -241,12 +246,13 @@ def test_a_browser_follows_the_ui_and_the_report_to_a_run_with_its_curves_and_ar
             get("ajax-api/3.0/mlflow/assistant/config", Authorization=f"Bearer {token}")
         with Browser(tmp_path) as browser:
             browser.open(link)
-            browser.click("toy 30% zerodiff", "a")
+            [cell] = done.mlflow().search_runs(["1"], "tags.phase = 'cell' and tags.ratio = '0.3'")
+            browser.click(cell.info.run_name, "a")
             browser.wait_for_text("ausuc")
             browser.open((out / "report.html").as_uri())
             browser.click("zerodiff", "a")
             browser.click("Seed 0", "a")
-            browser.wait_for_text("toy 100% zerodiff trial")
+            browser.wait_for_text("seed 0 H ")
             browser.click("Model metrics")
             browser.wait_for_text("(dfg/mutual)")
             browser.click("Artifacts")

@@ -1,6 +1,7 @@
 """MLflow shows what counts now, and keeps what users add."""
 
 import math
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,7 +11,8 @@ import pytest
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 
-from tests.sweep.store.made_up import CELL, REVISED, confirmed, drive, report, seed, trial
+from tests.sweep.store.made_up import REVISED, confirmed, drive, report, seed, trial
+from zerodiff_sweep.cli import main
 from zerodiff_sweep.tracking.description import LONGEST, with_table
 from zerodiff_sweep.tracking.run_index import embedded_uri
 
@@ -22,7 +24,8 @@ def ranking(folder, metric):
     runs = MlflowClient(embedded_uri(folder)).search_runs(["1"], order_by=[f"metrics.`{metric}` DESC"])
     scored = [not math.isnan(run.data.metrics.get(metric, math.nan)) for run in runs]
     assert scored == sorted(scored, reverse=True)
-    return [run.info.run_name.removeprefix(str(CELL)).strip() for run in runs[: sum(scored)]]
+    names = [run.info.run_name for run in runs[: sum(scored)]]
+    return [" ".join(re.sub(r"(val )?H [\d.]+|zerodiff 100% toy", "", each).split()) for each in names]
 
 
 def find(client, run, experiment="1"):
@@ -42,15 +45,13 @@ def test_sorting_puts_the_winner_first_and_what_no_longer_counts_says_so(tmp_pat
     report(tmp_path)
     later = ["trial 2 (winner)", "trial 3", "trial 0"]
     assert ranking(tmp_path, "val_h") == later
-    assert sorted(ranking(tmp_path, "h")) == ["", "trial 2 seed 0"]
-    assert ranking(tmp_path, "uncounted/h") == ["trial 0 seed 0 (former winner)"]
+    assert sorted(ranking(tmp_path, "h")) == ["", "seed 0"]
+    assert ranking(tmp_path, "uncounted/h") == ["seed 0 (former winner)"]
 
     drive(tmp_path, *confirmed(10, 5, REVISED), of=REVISED)
     report(tmp_path)
     assert ranking(tmp_path, "val_h") == ["trial 0 (winner)"]
-    assert sorted(ranking(tmp_path, "h")) == ["", "trial 0 seed 0"] and "(superseded)" in ranking(
-        tmp_path, "uncounted/h"
-    )
+    assert sorted(ranking(tmp_path, "h")) == ["", "seed 0"] and "(superseded)" in ranking(tmp_path, "uncounted/h")
     assert find(MlflowClient(embedded_uri(tmp_path)), result).data.tags["standing"] == "superseded"
 
     drive(tmp_path)
@@ -130,6 +131,29 @@ def test_on_a_shared_server_a_copy_has_its_own_experiment_and_a_moved_folder_kee
     for experiment, folder, standing in (("2", moved, "result"), ("3", copy, "superseded")):
         tags = find(client, result, experiment).data.tags
         assert tags["standing"] == standing and tags["model_uri"].startswith(folder.as_uri())
+
+
+@pytest.mark.slow
+def test_the_first_view_has_scores_settings_data_and_models_and_report_brings_back_what_was_deleted(tmp_path, capsys):
+    winner, result = confirmed(50, 40)
+    drive(tmp_path, winner, result)
+    report(tmp_path)
+    client = MlflowClient(embedded_uri(tmp_path))
+    [cell], run = client.search_runs(["1"], "tags.phase = 'cell'"), find(client, result).info
+    assert (cell.info.run_name, run.run_name) == ("H 40.0 zerodiff 100% toy", "seed 0 H 40.0 zerodiff 100% toy")
+    assert cell.data.tags["winner.dfg.lr"] == str(winner.params["dfg.lr"]) and cell.data.tags["model_uri"].endswith(
+        "model"
+    )
+    assert cell.inputs.dataset_inputs[0].dataset.name == "toy"
+
+    client.delete_run(run.run_id)
+    shutil.rmtree(tmp_path / "mlflow-artifacts")
+    report(tmp_path)
+    assert "1 deleted run(s), and the files of 1 run(s)" in capsys.readouterr().out
+    [model] = client.search_logged_models(["1"])
+    assert model.source_run_id == find(client, result).info.run_id and client.list_artifacts(run.run_id)
+    assert Path(download_artifacts(model.artifact_location), "MLmodel").read_text() == "40"
+    assert main(["ui", str(tmp_path), "--port=99999"]) == 2
 
 
 def test_a_description_gives_way_to_notes_wherever_they_are():

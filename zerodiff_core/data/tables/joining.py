@@ -150,7 +150,7 @@ def _narrowed(x: Floats) -> Floats:
 
 def _remoteness(x: Floats, train: Mask) -> NDArray[np.float64]:
     """A number to sort rows by that no column's unit changes. Splits follow the order, so they do not change either."""
-    weights = 1 + np.random.default_rng(0).random(size=x.shape[1])  # unequal, so that discrete rows do not tie
+    weights = np.array(np.random.default_rng(0).uniform(1, 2, x.shape[1]))  # unequal, so that discrete rows do not tie
     total = np.zeros(len(x))
     for start in range(0, x.shape[1] if train.any() else 0, 64):
         columns: NDArray[np.float64] = x[:, start : start + 64].astype(np.float64)

@@ -18,7 +18,11 @@ ALIKE = 0.999  # the cosine of two classes that cannot be told apart
 
 
 def encode(
-    table: ClassTable, attributes: Sequence[Attribute], prompt: str, faults: Sequence[str] = (), others: Floats | None = None
+    table: ClassTable,
+    attributes: Sequence[Attribute],
+    prompt: str,
+    faults: Sequence[str] = (),
+    others: Floats | None = None,
 ) -> Floats:
     """[classes, width]. It refuses the table's faults, after these others, before any text is embedded.
 

@@ -15,7 +15,7 @@ CHI_SQUARED_95 = 5.991  # with two degrees of freedom
 
 
 def probe_pictures(found: dict[str, Found]) -> Iterator[Picture]:
-    for probe, draw in {"tsne": _tsne, "critic_gaps": _critic_gaps, "sdi": _sdi}.items():
+    for probe, draw in {"tsne": _tsne, "critic_gaps": _critic_gaps, "sdi": _sdi, "adaptation": _adaptation}.items():
         if probe in found:
             yield from draw(found[probe])
 
@@ -76,6 +76,22 @@ def _critic_gaps(found: Found) -> Iterator[Picture]:
         yield Picture(
             f"critic-gaps{suffix}", "Eq. 18 and 19 over training: means over seeds, with 95% intervals.", figure
         )
+
+
+def _adaptation(found: Found) -> Iterator[Picture]:
+    caption = "H on half of the test rows, after learning from the other half: means over seeds, with 95% intervals."
+    sources = {"pool": "Unlabelled rows", "examples": "Labelled examples of each unseen class"}
+    for suffix, places in pages(_by_place(found)):
+        figure, grid = panels(len(places), len(sources), 2.6, sharey="row")
+        for (place, cells), row in zip(places, grid, strict=True):
+            for (source, name), axes in zip(sources.items(), row, strict=True):
+                for style, (cell, seeds) in enumerate(cells):
+                    points = list(zip(*(seed[source] for seed in seeds), strict=False))  # [point, seed, size and H]
+                    _band(axes, range(len(points)), np.array(points)[:, :, 1].T.tolist(), cell.method, style)
+                    axes.set_xticks(range(len(points)), [f"{each[0][0]:,}" for each in points])
+                axes.set(title=short(place), xlabel=name, ylabel="H (%)")
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+        yield Picture(f"adaptation{suffix}", caption, figure)
 
 
 def _sdi(found: Found) -> Iterator[Picture]:

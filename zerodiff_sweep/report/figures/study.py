@@ -11,8 +11,8 @@ from zerodiff_sweep.report.intervals import mean_and_margin
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.study.variant import words
 
-MEASURES = {"t1": "T1 (%)", "h": "H (%)", "h_no_penalty": "H with no penalty (%)"}
-CAPTION = "Means over seeds, with 95% intervals."
+MEASURES = {"t1": "T1 (%)", "h": "H (%)", "h_adapted": "H, adapted (%)"}
+CAPTION = "T1 is accuracy among the unseen classes only. Means over seeds, with 95% intervals."
 RATIO = "Training rows kept (%)"
 MOST_LINES = 6  # in a panel, before varied settings get panels of their own
 Lines = dict[str, dict[float, CellProgress]]  # by name and x
