@@ -17,6 +17,7 @@ MOST_EXAMPLES = 1000  # of a class. A mean of more is hardly surer
 POOL_VALUES = 8_000_000  # scores or features of the pool, which bounds time and memory
 POOL_ROWS = 2000, 40_000  # that this is kept between
 TO_LABEL = 10
+FEW_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,11 @@ def _what_counted(adapted: Adapted, pool: int) -> Iterator[str]:
         if pool and not model.trust["pool"]:
             yield "Unlabelled rows did not help in this model's validation, so they were not used."
     else:
-        if adapted.pool.any():
-            yield f"Learnt from unlabelled rows: {_largest(names, adapted.pool)}."
-        if absent := [names[c] for c in range(model.trained, len(names)) if adapted.pool[c] < 1]:
-            yield f"These seem absent from the unlabelled rows, which left them alone: {some(absent, 10)}."
+        present = adapted.pool >= FEW_ROWS
+        if present.any():
+            yield f"Learnt from unlabelled rows: {_largest(names, adapted.pool * present)}."
+        if absent := [names[c] for c in range(model.trained, len(names)) if not present[c]]:
+            yield f"These seem absent from the unlabelled rows, or rare: {some(absent, 10)}."
     if not model.trained and "shift.bias" not in model.state:
         yield "Nothing was learnt: a model with no training rows first needs samples of two or more classes."
 

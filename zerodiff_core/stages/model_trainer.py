@@ -65,7 +65,7 @@ def load(model: Model, snapshot: Tensors, hardware: Hardware) -> Model:
         delattr(model, name)
     model.load_state_dict(snapshot)
     place(model.eval(), hardware)
-    return model
+    return model.requires_grad_(False)
 
 
 def _kept_children(model: Model) -> nn.ModuleDict:

@@ -225,7 +225,8 @@ class MlflowWriter:
         model = found[0] if found else self.client.create_logged_model(self.experiment, name, mlflow_id, tags)
         self.client.log_model_artifacts(model.model_id, str(folder))
         self.client.finalize_logged_model(model.model_id, "READY")
-        self.client.log_outputs(mlflow_id, [LoggedModelOutput(model.model_id, 0)])
+        if not found:
+            self.client.log_outputs(mlflow_id, [LoggedModelOutput(model.model_id, 0)])
 
     def _name_data(self, mlflow_id: str, cell: Cell) -> None:
         data = self.manifest.data[cell.dataset]

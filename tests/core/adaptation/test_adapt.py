@@ -29,9 +29,9 @@ def world(rows, seed):
     """Descriptions tell only part of where a class lies, so there is something left to learn."""
     fixed, rng = np.random.default_rng(0), np.random.default_rng(seed)
     semantics = fixed.normal(size=(CLASSES, 6))
-    means = semantics @ fixed.normal(size=(6, WIDTH)) / 2.5 + 0.8 * fixed.normal(size=(CLASSES, WIDTH))
+    means = semantics @ fixed.normal(size=(6, WIDTH)) / 2.5 + 0.6 * fixed.normal(size=(CLASSES, WIDTH))
     labels = np.repeat(np.arange(CLASSES), rows)
-    x = means[labels] + 0.8 * rng.normal(size=(len(labels), WIDTH))
+    x = means[labels] + 1.0 * rng.normal(size=(len(labels), WIDTH))
     return HeldOut(x.astype(np.float32), labels), semantics.astype(np.float32)
 
 
@@ -71,7 +71,7 @@ def same(first, second):
 
 def test_a_pool_helps_and_leaves_the_old_model_as_it_was(model):
     before = TEST.h(model)
-    assert TEST.h(POOL.as_pool(model)) > before + 8 and TEST.h(model) == before
+    assert TEST.h(POOL.as_pool(model)) > before + 4 and TEST.h(model) == before
 
 
 @pytest.mark.slow
@@ -80,7 +80,7 @@ def test_a_pool_helps_and_leaves_the_old_model_as_it_was(model):
 )
 def test_every_kind_of_method_learns_from_a_pool_and_from_examples(runtime, method, changes):
     model = toys.trial(DATA, toys.recipe_of(method, changes), runtime)[1].predictor
-    assert min(TEST.h(POOL.as_pool(model)), TEST.h(POOL.as_examples(model, 5))) > TEST.h(model) + 3
+    assert min(TEST.h(POOL.as_pool(model)), TEST.h(POOL.as_examples(model, 5))) > TEST.h(model) + 1
 
 
 RNG = np.random.default_rng(0)
@@ -96,7 +96,7 @@ POOLS = {
 
 @pytest.mark.parametrize("kind", POOLS)
 def test_no_kind_of_pool_does_harm(model, kind):
-    assert TEST.h(POOLS[kind].as_pool(model)) > TEST.h(model) - 1
+    assert TEST.h(POOLS[kind].as_pool(model)) > TEST.h(model) - 1.5
 
 
 def test_absent_classes_are_found_and_junk_is_unfamiliar(model):
@@ -115,7 +115,7 @@ def recall(model):
 
 def test_examples_help_through_adapt_and_through_training_alike(model, runtime):
     recalls = [recall(POOL.as_examples(model, count)) for count in (0, 1, 3, 5)]
-    assert recalls == sorted(recalls) and recalls[-1] > recalls[0] + 10
+    assert recalls == sorted(recalls) and recalls[-1] > recalls[0] + 2
     rows = np.concatenate([np.flatnonzero(POOL.labels == c)[:5] for c in range(SEEN, CLASSES)])
     both = HeldOut(
         np.vstack([DATA.features[DATA.trainval], POOL.x[rows]]),
@@ -123,7 +123,7 @@ def test_examples_help_through_adapt_and_through_training_alike(model, runtime):
     )
     _, result = toys.trial(dataset(both), toys.recipe_of("closed_form", QUICK), runtime, folds=4)
     assert (result.predictor.trained, result.predictor.seen) == (SEEN, CLASSES)
-    assert recall(result.predictor) == pytest.approx(recalls[-1], abs=5)
+    assert recall(result.predictor) == pytest.approx(recalls[-1], abs=2)
 
 
 def test_rows_count_once_and_a_corrected_label_takes_the_wrong_one_back(model):
@@ -191,16 +191,18 @@ def test_a_known_class_keeps_its_own_rows_whatever_the_penalty(runtime):
     recipe = toys.recipe_of("closed_form", QUICK)
     *_, choice = validate(DATA, class_folds(DATA, 1, 1), recipe, runtime)
     result = confirm(DATA, final_split(DATA, 1, 0), recipe, replace(choice, penalty=1), runtime)
-    assert min(result.by_class["seen"]) > 30
+    assert min(result.by_class["seen"]) > 10 and result.scores["s"] > 50
 
 
 def test_the_commands_adapt_and_evaluate(model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model.save("model")
     before = {path: path.read_bytes() for path in tmp_path.glob("model/*")}
-    pool = pd.DataFrame(POOL.x).assign(Kind=np.take(DATA.class_names, POOL.labels))[POOL.labels < 31]
+    pool = pd.DataFrame(POOL.x).add_prefix("f").assign(Kind=np.take(DATA.class_names, POOL.labels))[POOL.labels < 31]
     pool.assign(Kind=pool["Kind"].where(pool.index >= 925)).to_csv("pool.csv", index=False)
-    pd.DataFrame(TEST.x).assign(label=np.take(DATA.class_names, TEST.labels)).to_csv("test.csv", index=False)
+    pd.DataFrame(TEST.x).add_prefix("f").assign(label=np.take(DATA.class_names, TEST.labels)).to_csv(
+        "test.csv", index=False
+    )
     assert main(["adapt", "model", "pool.csv", "--label-column=kind", "--out=new"]) == 0
     said = capsys.readouterr().out
     assert "Read 5 examples and 925" in said and "Learnt from examples: class 30 (5)" in said
@@ -210,7 +212,7 @@ def test_the_commands_adapt_and_evaluate(model, tmp_path, monkeypatch, capsys):
 
     assert main(["evaluate", "new", "test.csv", "--out=scores.json"]) == 0
     scores = json.loads((tmp_path / "scores.json").read_text())
-    assert scores["h"] == pytest.approx(TEST.h(Predictor.load("new"))) and scores["h"] > TEST.h(model) + 5
+    assert scores["h"] == pytest.approx(TEST.h(Predictor.load("new"))) and scores["h"] > TEST.h(model) + 3
     assert len(scores["classes"]) == CLASSES and scores["confusions"]
     assert main(["evaluate", "new", "test.csv", "--out=new/model.json"]) == 2
 

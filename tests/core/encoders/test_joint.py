@@ -40,8 +40,8 @@ def folder(tmp_path_factory):
 def test_our_scores_are_the_models_own_logits(tmp_path, kind):
     name = toys.joint_model(tmp_path, kind, WORDS)
     encoder, whole = fetch_backbone(name).load(toys.CPU), library().AutoModel.from_pretrained(name).eval()
-    padding = "max_length" if kind == "siglip" else True
-    ids = library().AutoTokenizer.from_pretrained(name)(["colour 1", "a photo of 2"], padding=padding, max_length=8)
+    padding = {"padding": "max_length", "max_length": 8} if kind == "siglip" else {"padding": True}
+    ids = library().AutoTokenizer.from_pretrained(name)(["colour 1", "a photo of 2"], **padding)
     pixels = (torch.tensor(encoder.prepare(IMAGE)) / 255 - torch.tensor([0.485, 0.456, 0.406])) / 0.5
     logits = whole(torch.tensor(ids["input_ids"]), pixels.permute(2, 0, 1)[None]).logits_per_image.detach()
     ours = encoder.encode([IMAGE]) @ class_vectors([["Colour 1"], ["a photo of 2"]], fetch_class_encoder(name)).T

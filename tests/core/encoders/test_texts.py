@@ -86,9 +86,12 @@ def test_too_few_labels_give_the_encoders_own_classifier_which_adapt_improves(tm
     cosines = embed_classes(TEST[["text"]].to_numpy(), pretrained) @ embed_classes([[n] for n in NAMES], pretrained).T
     if not classes:
         assert model.predict(TEST["text"]).tolist() == np.take(NAMES, cosines.argmax(1)).tolist()
-    before = model.score(TEST["text"], TEST["label"])
-    model.adapt(texts(20, 2)["text"]).save(tmp_path / "adapted")
-    assert model.score(TEST["text"], TEST["label"]) > max(before, 0.8)
+    # Users say two words for the last class that its name does not suggest.
+    slang = pd.DataFrame({"text": [f"galo galo kilo {word}" for word in FILLERS], "label": NAMES[-1]})
+    given = pd.concat([texts(5, 2)[:-5], slang[:10]])
+    assert model.score(slang["text"][10:], slang["label"][10:]) < 0.5
+    model.adapt(given["text"], given["label"]).save(tmp_path / "adapted")
+    assert model.score(slang["text"][10:], slang["label"][10:]) > 0.8
     assert Predictor.load(tmp_path / "adapted").class_names == model.model_.class_names
 
 

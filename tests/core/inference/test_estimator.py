@@ -19,17 +19,14 @@ X, Y = FEATURES.iloc[:, 1:].to_numpy(), FEATURES["label"]
 
 
 class Described(ZeroShotClassifier):
-    """The checks make up their own labels, and bring no table of classes."""
+    """The checks make up their own labels, and bring no table of classes. With one, none has to be left out."""
 
     def _table(self, y):
         names = sorted(set(map(as_text, y.tolist())))
         return ClassTable(pd.DataFrame(np.eye(len(names)), pd.Index(names, name="name")).add_prefix("is "))
 
 
-INAPPLICABLE = {}
-
-
-@parametrize_with_checks([Described(method="closed_form", folds=1)], expected_failed_checks=lambda _: INAPPLICABLE)
+@parametrize_with_checks([Described(method="closed_form", folds=1)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -22,6 +22,7 @@ Column = dict[str, Any]
 FEATURES = "yes/no", "category", "date", "words"  # the kinds that give some. The others are text, id, label and ignored
 FEWEST_ROWS = 3  # of a value of a category. A rarer one teaches nothing, and the model would give its row away
 MOST_VALUES = 100
+REPEATS = 20  # that a value counts at most in telling the kind, so that blanks crowd out no others
 WORD_PLACES = 64
 MOST_FAULTS = 1000
 LOOK = 100_000  # rows that a column's kind is judged by
@@ -43,21 +44,21 @@ def infer_column(name: str, column: pa.Array, alone: bool) -> Column:
     """From the training rows. `alone` says that the table has no other feature."""
     counted = column[:: len(column) // LOOK + 1].value_counts().to_pylist()
     counted = sorted((each["values"], each["counts"]) for each in counted)
-    # A thousand distinct values tell the kind. Those that recur are all needed for a category.
-    keys = cells.known([value for value, _ in counted[:: len(counted) // 1000 + 1]])
+    filled = [value for value, count in counted for _ in range(min(count, REPEATS))]
+    keys = cells.known(filled[:: len(filled) // 1000 + 1])  # these tell the kind, and all tell the categories
     counts = Counter[str]()
     for value, count in counted:
         if (count > 1 or len(counted) < 10_000) and key(value) not in cells.MISSING:
             counts[cells.category(value)] += count
     values = sorted(value for value, count in counts.most_common(MOST_VALUES) if count >= FEWEST_ROWS)
-    filled = sum(count for value, count in counted if count == 1 or key(value) not in cells.MISSING)
+    total = sum(count for value, count in counted if count == 1 or key(value) not in cells.MISSING)
     if key(name) == "text" or (alone and cells.are_words(keys)):
         return {"name": name, "kind": "text"}
     if keys and cells.are_answers(keys) and set(keys) <= cells.ANSWERS.keys():
         return {"name": name, "kind": "yes/no", "blank": 0 if set(keys) <= set(cells.YES) else None}
     if cells.are_dates(keys):
         return {"name": name, "kind": "date", "format": _date_format(name, keys)}
-    if 2 * sum(counts[value] for value in values) > filled:
+    if 2 * sum(counts[value] for value in values) > total:
         return {"name": name, "kind": "category", "values": values}
     if cells.mean_words(keys) >= 3:
         return {"name": name, "kind": "words"}
@@ -112,7 +113,8 @@ def _words(_: Column, distinct: pa.Array) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer  # slow to import
 
     pattern = rf"{cells.UNSPACED}|\w\w+"
-    return HashingVectorizer(n_features=WORD_PLACES, token_pattern=pattern).transform(distinct.to_pylist()).toarray()
+    texts = ["" if cell.lower() in cells.MISSING else cell for cell in distinct.to_pylist()]
+    return HashingVectorizer(n_features=WORD_PLACES, token_pattern=pattern).transform(texts).toarray()
 
 
 READERS = {"yes/no": _answers, "category": _categories, "date": _dates, "words": _words}
