@@ -106,8 +106,8 @@ class Sweep:
 
     def arguments(self, *options):
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.spec))
-        places = "--out", str(self.out), "--cache", str(self.folder / "cache")
-        return ["sweep", str(self.folder / "study.yaml"), *places, *options]
+        cache = [] if "--cluster" in options else ["--cache", str(self.folder / "cache")]
+        return ["sweep", str(self.folder / "study.yaml"), "--out", str(self.out), *cache, *options]
 
     def start(self, *options, wrapper=()):
         with (self.folder / "log").open("w") as log:

@@ -37,6 +37,7 @@ def commands_of(page):
     return [words for line in lines if (words := shlex.split(line.removeprefix("./run "), comments=True))]
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_the_same_answers_by_command_in_python_and_through_mlflows_server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pipeline, "iterations", lambda *_: 40)  # a third of the time

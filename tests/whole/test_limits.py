@@ -28,7 +28,7 @@ from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.cache import Cache
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli import main
-from zerodiff_sweep.report.status import status
+from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.store.bucket import Bucket
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.study.spec import load_spec, parse_spec
@@ -132,8 +132,8 @@ def read_data(folder):
         (MODEL, "model.*", read_model),
         (STORED / "tables-1", "*", read_data),
         (STORED / "images-1", "*", read_data),
-        (STORED / "sweep-2", "sweep.json", lambda folder: bool(status(Record(folder)).markdown())),
-        (STORED / "sweep-2", "record/*/trial-0*", lambda folder: bool(status(Record(folder)).markdown())),
+        (STORED / "sweep-2", "sweep.json", lambda folder: bool(Summary.of(Record(folder)).progress.markdown())),
+        (STORED / "sweep-2", "record/*/trial-0*", lambda folder: bool(Summary.of(Record(folder)).progress.markdown())),
     ],
     ids=["model", "tables", "images", "manifest", "runs"],
 )

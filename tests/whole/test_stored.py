@@ -34,7 +34,7 @@ def test_a_sweep_keeps_its_rows_until_it_is_run_again_and_then_says_why(tmp_path
     assert sorted(pd.read_csv(out / "results.csv")["h"]) == pytest.approx(stored)
 
     assert main_without_ray(["sweep", STORED / "study.yaml", "--out", out, "--cache=cache"]) == 0
-    assert "earlier zerodiff" in capsys.readouterr().out.partition("workers on cpu")[0]
+    assert "earlier zerodiff" in capsys.readouterr().out.partition(" on cpu in ")[0]
     assert before == {path: path.read_bytes() for path in before} and len(pd.read_csv(out / "results.csv")) == 2
     assert sorted(pd.read_csv(out / "superseded/results.csv")["h"]) == pytest.approx(stored)
 
@@ -64,6 +64,7 @@ def test_imported_tables_and_images_open_whole():
     assert (len(images.trainval), len(images.test_seen), len(images.test_unseen)) == (12, 24, 12)
 
 
+@pytest.mark.slow
 def test_a_model_of_images_answers_as_it_did():
     images, folder = load_data(str(STORED / "images-1")).images, STORED / "images-model-2"
     answers = Served(Predictor.load(folder)).predict({"image": [b64encode(images.read(i)) for i in range(0, 48, 4)]})

@@ -11,7 +11,7 @@ from pathlib import Path
 from zerodiff_core.errors import InputError
 from zerodiff_sweep.console import console
 from zerodiff_sweep.report.files import refreshing, write_report
-from zerodiff_sweep.report.notes import reuse_lines
+from zerodiff_sweep.report.notes import counted, reuse_lines
 from zerodiff_sweep.report.summary import Summary
 from zerodiff_sweep.scheduling.planner import Planner
 from zerodiff_sweep.scheduling.progress_bar import ProgressBar
@@ -59,7 +59,8 @@ def sweep(request: Request, record: Record, cache: Path, start: float, kind: typ
         try:
             if not planner.done:
                 console.print(
-                    f"{len(asked)} cells, {capacity.workers} workers on {hardware.device} in {hardware.precision}. "
+                    f"{counted(len(asked), 'cell')}, {counted(capacity.workers, 'worker')} "
+                    f"on {hardware.device} in {hardware.precision}. "
                     f"Results go to {record.s3.bucket if record.s3 else record.folder}"
                 )
                 line = f"zerodiff {code_version()} and {request.site.call(hardware.describe)}."

@@ -17,9 +17,8 @@ def last_update(log: str, rays_error: str = "") -> Update:
         return Update("failed", cause=cause, traceback=stack, trouble="stall")
     if crash := re.search(r"Fatal Python error: (.+?)\n(.*)", log, re.DOTALL):
         return Update("failed", cause=f"the worker's process crashed{_place(crash[2])}: {crash[1]}", traceback=crash[2])
-    return Update(
-        "failed", cause=OUT_OF_MEMORY if "OutOfMemoryError" in rays_error else UNEXPLAINED, traceback=rays_error
-    )
+    lacked_memory = re.search("OutOfMemoryError|running low on memory", rays_error)
+    return Update("failed", cause=OUT_OF_MEMORY if lacked_memory else UNEXPLAINED, traceback=rays_error)
 
 
 def _place(stack: str) -> str:

@@ -137,6 +137,7 @@ def test_rows_count_once_and_a_corrected_label_takes_the_wrong_one_back(model):
     assert same(corrected, adapt(model, x, right).model) and not same(corrected, model)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.integers(1, 400))
 def test_a_streams_sample_depends_on_neither_order_nor_batches(model, seed, size):
     rng = np.random.default_rng(seed)

@@ -84,6 +84,7 @@ def saved(frame, marks, encoding, newline, title, gap, case, quoting, index, ord
     return "".join([title, *lines[:5], gap, *lines[5:], gap]).replace("\n", newline).encode(encoding)
 
 
+@pytest.mark.slow
 @given(HABITS, HABITS)
 def test_habits_of_saving_change_nothing(tmp_path_factory, clean, first, second):
     data, _ = imported(tmp_path_factory.mktemp("habits"), saved(FEATURES, **first), saved(CLASSES, **second))

@@ -124,6 +124,7 @@ def test_an_xlsa17_folders_images_are_found_under_a_root(folder, tmp_path):
         from_images(folder / "photos", toys.write(tmp_path / "x", files), tmp_path, ImportOptions())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", IMAGE_TYPES)
 def test_the_last_blocks_on_cached_activations_equal_the_whole_network(tmp_path, kind):
     pretrained = fetch_backbone(toys.backbone(tmp_path, kind), 32).changed(whole=False)
@@ -144,6 +145,7 @@ def test_a_backbone_that_is_pickled_or_of_another_type_is_refused(folder, tmp_pa
         Backbone({"config": {"model_type": "timm_wrapper"}}, {}, toys.CPU)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tune", ["last", "all"])
 def test_only_a_folds_kept_training_images_shape_the_extractors(folder, tmp_path, tune):
     data = load_data(str(folder / "data"))
@@ -165,6 +167,7 @@ def test_only_a_folds_kept_training_images_shape_the_extractors(folder, tmp_path
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"views": "ce"}, {"views": "sc", "optimizer": "sgd", "lr": 0.01, "tune": "all"}])
 def test_fine_tuning_learns_resumes_exactly_and_is_cached(folder, tmp_path, monkeypatch, changes):
     monkeypatch.setattr(training, "STRETCH", 5)
@@ -184,6 +187,7 @@ def test_fine_tuning_learns_resumes_exactly_and_is_cached(folder, tmp_path, monk
     assert toys.same_tensors(Fit(data, split, asked, runtime).held_out, whole.held_out)
 
 
+@pytest.mark.slow
 def test_a_cache_too_small_for_the_activations_changes_nothing(folder, tmp_path):
     data = load_data(str(folder / "data"))
     small = replace(toys.runtime(tmp_path), cache=Cache(tmp_path / "small", 30_000))
@@ -193,6 +197,7 @@ def test_a_cache_too_small_for_the_activations_changes_nothing(folder, tmp_path)
     torch.testing.assert_close(first.held_out, second.held_out, atol=1e-2, rtol=1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{}, {"tune": "none"}, {"tune": "all", "sc_backbone": "vit"}])
 def test_a_stored_model_predicts_from_images_what_evaluation_scored(folder, tmp_path, runtime, changes):
     own = shutil.copytree(folder / "net", tmp_path / "net").parent
@@ -214,12 +219,14 @@ def test_a_stored_model_predicts_from_images_what_evaluation_scored(folder, tmp_
     assert served["prediction"].tolist() == in_python.tolist() == answers["prediction"][:5].tolist()
 
 
+@pytest.mark.slow
 def test_the_estimator_fits_on_paths(folder):
     paths = sorted((folder / "photos/train").rglob("*.png"))
     model = ZeroShotClassifier(folder / "photos.csv", method="closed_form", settings=settings(folder), folds=1)
     assert model.fit(paths, labels := [path.parent.name for path in paths]).score(paths, labels) > 0.4
 
 
+@pytest.mark.slow
 def test_a_sweep_on_images_and_features_keeps_a_revision_for_each(folder, make_sweep):
     sweep = make_sweep(methods=["closed_form"], set=settings(folder), trials=2, seeds=1, folds=1)
     sweep.spec["data"].append(str(folder / "data"))

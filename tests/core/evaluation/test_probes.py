@@ -94,6 +94,7 @@ def test_balanced_branches_narrow_the_scatter_gap(runtime):
     assert len(own["gap"]) == 4 and balanced["gap"][-1] < 0.5 * own["gap"][-1]
 
 
+@pytest.mark.slow
 def test_the_gaps_are_those_of_the_training_that_was_scored(runtime, monkeypatch):
     watched, snapshot = [], gaps.WatchedTrainer.snapshot
     monkeypatch.setattr(gaps.WatchedTrainer, "snapshot", lambda t: watched.append(t.average.snapshot()) or snapshot(t))
@@ -102,6 +103,7 @@ def test_the_gaps_are_those_of_the_training_that_was_scored(runtime, monkeypatch
     assert result.details["critic_gaps"]["steps"] == [20, 40] and len(set(result.details["critic_gaps"]["adv"])) == 2
 
 
+@pytest.mark.slow
 def test_a_seed_that_diverges_after_its_chosen_checkpoint_keeps_its_score_under_a_probe(runtime, monkeypatch, capsys):
     stretch, data, recipe = Training._stretch, toys.dataset(), toys.recipe()
 

@@ -40,6 +40,7 @@ def scrambled(rows, labels_too=False):
     return dataclasses.replace(DATA, features=features, labels=labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{}, {"classifier.kind": "softmax", "classifier.lr": 0.01}, {"synthesis.steps": 4}, TABLE_3[2]]
 )
@@ -50,12 +51,14 @@ def test_it_learns_unseen_classes(runtime, changes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["paper", "authors"])
+@pytest.mark.long
 def test_the_published_recipes_learn(runtime, preset):
     longer = {"generators": "dfg", "dfg.critics": "adv,diff", "dfg.length": 800, "dfg.critic_hidden": 48}
     changes = longer | {"dfg.lr": 0.003, "dfg.critic_steps": 2, "classifier.lr": 0.03}
     assert toys.trial(DATA, toys.recipe(changes, preset), runtime, folds=1)[1].scores["t1"] > 2.5 * CHANCE
 
 
+@pytest.mark.slow
 def test_each_row_of_table_3_trains_something_else(tmp_path):
     models, losses = [], []
     for changes in TABLE_3:
@@ -88,6 +91,7 @@ def test_the_oracle_scores_are_the_best_of_what_each_choice_would_have_scored(ru
     assert scores(1, 0.8)["h"] < first["oracle_h_penalty"]
 
 
+@pytest.mark.slow
 def test_one_seed_repeats_exactly_and_another_differs(tmp_path):
     results = []
     for name, seed in (("first", 0), ("again", 0), ("other", 1)):
@@ -98,6 +102,7 @@ def test_one_seed_repeats_exactly_and_another_differs(tmp_path):
     assert not toys.same_tensors(part(first.predictor.state, "dfg"), part(other.predictor.state, "dfg"))
 
 
+@pytest.mark.slow
 def test_test_rows_choose_nothing(tmp_path):
     """Z6."""
     choice, result = toys.trial(DATA, toys.recipe(), toys.runtime(tmp_path / "a"))
@@ -107,6 +112,7 @@ def test_test_rows_choose_nothing(tmp_path):
     assert other.scores["h"] < result.scores["h"] / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["fast", "authors"])
 def test_discarded_rows_change_nothing(tmp_path, preset):
     noise = scrambled([np.setdiff1d(DATA.trainval, kept_rows(DATA, 0.3, 0))])
@@ -117,11 +123,13 @@ def test_discarded_rows_change_nothing(tmp_path, preset):
     assert choice == other_choice and result.scores == other.scores
 
 
+@pytest.mark.slow
 def test_two_rows_a_class_give_a_sound_result(runtime):
     choice, result = toys.trial(toys.dataset(rows=2), toys.recipe(), runtime)
     assert choice.val_h > 30 and result.scores["h"] > 30 and result.scores["t1"] > 3 * CHANCE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "scale", "shift"), [(3, 1, 0), (600, 1, -50), (20, 1e25, 0), (20, 1e-25, 0)])
 def test_any_width_and_range(runtime, width, scale, shift):
     """Z7."""
@@ -131,6 +139,7 @@ def test_any_width_and_range(runtime, width, scale, shift):
     assert toys.trial(data, toys.recipe(), runtime, folds=1)[1].scores["t1"] > 2.5 * CHANCE
 
 
+@pytest.mark.slow
 def test_a_given_r_takes_the_heads_place(runtime):
     data = dataclasses.replace(DATA, representations=np.tanh(DATA.features[:, :9] / 3))
     model = toys.trial(data, toys.recipe(), runtime)[1].predictor
@@ -139,6 +148,7 @@ def test_a_given_r_takes_the_heads_place(runtime):
         model.predict(data.features)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "draws"), [("softmax", {(18, 15), (24, 15)}), ("cosine", {(0, 50)})])
 def test_n_syn_is_scaled_with_the_ratio_where_rows_are_trained_on(runtime, monkeypatch, kind, draws):
     asked, draw = set(), TrainingSet._draw
@@ -147,6 +157,7 @@ def test_n_syn_is_scaled_with_the_ratio_where_rows_are_trained_on(runtime, monke
     assert asked == draws  # the first class drawn, and the rows of each
 
 
+@pytest.mark.slow
 def test_divergence_after_the_chosen_checkpoint_costs_no_score(tmp_path, monkeypatch):
     split, stretch = final_split(DATA, 1, 0), Training._stretch
 
@@ -177,6 +188,7 @@ def test_divergence_names_its_stage_and_step(runtime, stage):
         toys.trial(DATA, toys.recipe({f"{stage}.lr": 1e30}), runtime)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["cosine", "softmax"])
 def test_a_saved_model_predicts_what_was_scored(tmp_path, runtime, kind):
     _, result = toys.trial(DATA, toys.recipe({"classifier.kind": kind}), runtime)
@@ -188,6 +200,7 @@ def test_a_saved_model_predicts_what_was_scored(tmp_path, runtime, kind):
     assert 100 * right[DATA.test_seen].mean() == pytest.approx(result.scores["s"])
 
 
+@pytest.mark.slow
 def test_a_model_loads_in_a_fresh_process_without_the_platform(tmp_path, runtime):
     model = toys.trial(DATA, toys.recipe(), runtime)[1].predictor
     model.save(tmp_path / "model")
@@ -205,6 +218,7 @@ print(*Predictor.load(sys.argv[1]).predict({DATA.features[-1].tolist()}))
         Predictor.load(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_bfloat16_costs_no_accuracy(tmp_path):
     def mean_h(precision):
         runtime = toys.runtime(tmp_path, Hardware("cpu", precision, 1))

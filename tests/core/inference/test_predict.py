@@ -48,6 +48,7 @@ def predict(fitted, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_estimator_follows_scikit_learn(fitted):
     probabilities = fitted.predict_proba(TEST)
     assert list(fitted.classes_) == sorted(NAMES[:-2]) and np.allclose(probabilities.sum(1), 1, atol=1e-5)
@@ -171,6 +172,7 @@ def test_probabilities_are_calibrated(runtime):
     assert 0.3 < accuracy < 0.8 and confidence.mean() == pytest.approx(accuracy, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_fresh_process_predicts_with_no_platform_and_no_pickle(fitted, tmp_path):
     fitted.save(tmp_path)
     np.save(tmp_path / "x.npy", TEST)
@@ -204,6 +206,7 @@ def test_the_classes_of_an_estimate_chose_nothing(runtime, monkeypatch):
     assert (clean["t1"]["chance"], clean["h"]["chance"]) == pytest.approx((100 / 6, 100 / 24))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "words"), [(24, "groups of about 6"), (12, "rough estimate"), (6, "too few to")])
 def test_training_with_no_test_rows_gives_an_estimate_or_says_why_not(tmp_path, capsys, classes, words):
     FEATURES[: 12 * classes].to_csv(tmp_path / "f.csv", index=False), CLASSES.to_csv(tmp_path / "c.csv", index=False)
@@ -219,6 +222,7 @@ def test_training_with_no_test_rows_gives_an_estimate_or_says_why_not(tmp_path, 
     assert bool(h) == (classes > 6) and len(ZeroShotClassifier.load(tmp_path / "out").classes_) == 30
 
 
+@pytest.mark.slow
 def test_a_sweep_with_no_test_rows_holds_classes_out_and_ships_a_model_of_all(tmp_path, make_sweep):
     FEATURES.to_csv(tmp_path / "f.csv", index=False), CLASSES.to_csv(tmp_path / "c.csv", index=False)
     main(["data", "import", f"--features={tmp_path}/f.csv", f"--classes={tmp_path}/c.csv", f"--out={tmp_path}/d"])

@@ -24,6 +24,7 @@ def near(value):
     return pytest.approx(value, rel=1e-4, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 @pytest.mark.parametrize("method", toys.MODELS)
 def test_iterations_equal_plain_autograd_with_torchs_adam(float64, method, preset):

@@ -30,7 +30,8 @@ SHORT = {"model.length": 4, "drg.length": 4, "dfg.length": 4, "classifier.epochs
 def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     recipe = toys.recipe_of(method)
     choice, result = toys.trial(DATA, recipe, toys.runtime(tmp_path / "whole"), folds=1)
-    assert result.scores["t1"] > 3.5 * 100 / toys.UNSEEN and result.scores["h"] > 40
+    t1, h = (45, 20) if method == "dap" else (58, 40)  # it knows of each attribute only whether it is high
+    assert result.scores["t1"] > t1 and result.scores["h"] > h
 
     # Again in a new cache, and cut off in every training after its first stretch.
     stretch, starts = Training._stretch, []
@@ -59,6 +60,7 @@ def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     assert 100 * right[DATA.test_unseen].mean() == pytest.approx(result.scores["u"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", toys.ON_FEATURES)
 def test_the_published_preset_runs_in_bfloat16_and_reads_a_given_r(tmp_path, method):
     for name in ("AWA2", "SUN", "FLO"):

@@ -31,6 +31,7 @@ class Ridge(Scorer):
 """
 
 
+@pytest.mark.slow
 def test_a_variant_with_its_term_at_zero_is_zerodiff_and_shares_the_earlier_stages(tmp_path):
     def trial(method, changes=None):
         runtime = toys.runtime(tmp_path)
@@ -49,6 +50,7 @@ def test_a_variant_inherits_presets_and_search_space(preset):
     assert (own.settings, own.space, own.cheap) == (base.settings | {"dfg.matching": 1}, base.space, base.cheap)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "source"),
     [
@@ -98,6 +100,7 @@ def test_another_scorer_asks_for_its_file_and_takes_new_classes(tmp_path, runtim
         model.synthesize("class 0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "old", "new", "message"),
     [

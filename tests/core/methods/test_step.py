@@ -170,6 +170,7 @@ def test_the_critics_scores_penalty_and_gradients_equal_autograds(float64, monke
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_whole_iterations_equal_plain_autograd_with_torchs_adam(float64, monkeypatch, case):
     monkeypatch.setattr(layers, "TILE", 200)
@@ -200,6 +201,7 @@ def test_bfloat16_follows_float32_and_keeps_its_copies_fresh():
     assert all(w.weight.dtype == torch.float32 and w.operand.equal(w.weight.bfloat16()) for w in weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [*CASES, "head"])
 def test_a_step_reads_no_value_on_the_host(monkeypatch, case):
     """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""

@@ -87,7 +87,11 @@ def test_an_edit_reruns_what_it_can_change_and_nothing_else(tmp_path):
     found = checkout.edit(
         ("zerodiff_core/stages/feature_space.py", "def _mixed(axes: Tensor)", "def _mixed(axes, _=0)")
     )
-    assert [each[1] for each in found.values()] == [["dfg", "drg", "head", "space"], ["model"], ["model"]]
+    assert [each[1] for each in found.values()] == [
+        ["dfg", "drg", "familiarity", "head", "space"],
+        ["model"],
+        ["model"],
+    ]
 
 
 def test_a_plug_in_counts_by_its_packages_their_relative_imports_and_its_libraries(tmp_path, monkeypatch):

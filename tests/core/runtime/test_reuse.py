@@ -32,6 +32,7 @@ def logged_trial(folder, recipe, **options):
     return (choice, result.scores, points), result.predictor.state, runtime
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "retrained"),
     [
@@ -52,6 +53,7 @@ def test_only_what_a_change_touches_is_retrained_and_the_result_equals_a_fresh_o
     assert outcome == fresh_outcome and toys.same_tensors(model, fresh_model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"salt": "x"}, {"hardware": Hardware("cpu", "bfloat16", 1)}])
 def test_another_salt_or_precision_shares_nothing(tmp_path, options):
     logged_trial(tmp_path, toys.recipe())
@@ -109,6 +111,7 @@ def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, pres
     assert not list(tmp_path.rglob(f"*.{RESUME}.*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
 @pytest.mark.parametrize("entry", ["dfg-*.20.*", "dfg-*.40.*", "space-*"])
 def test_a_lost_or_damaged_entry_is_rebuilt(tmp_path, damage, entry):
@@ -131,6 +134,7 @@ def test_eviction_takes_the_least_recently_used_and_nothing_else(tmp_path):
     assert sorted(path.name[0] for path in (tmp_path / "stages").iterdir()) == ["a", "b", "d", "m"]
 
 
+@pytest.mark.slow
 def test_a_cache_that_holds_nothing_changes_no_result(tmp_path):
     outcome, _, runtime = logged_trial(tmp_path / "a", toys.recipe())
     runtime.cache = Cache(tmp_path / "b", limit_bytes=0)

@@ -38,6 +38,7 @@ def error(model, point, row):
     return float((origin + direction - row).square().mean().sqrt() / NOISE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["whiten", "minmax"])
 @pytest.mark.parametrize(("copies", "apart"), [(1, 0), (6, 0), (2, 0.1)])
 def test_the_only_row_of_a_class_cannot_be_read_from_its_mean(runtime, kind, copies, apart):

@@ -35,12 +35,14 @@ def confirmed(folder, x, method="closed_form", changes=None, ratio=1.0):
     return toys.trial(imported(folder, x), recipe, toys.runtime(folder / "cache"), ratio, folds=1)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "method"), list(enumerate(toys.ON_FEATURES)))
 def test_rescaled_and_shifted_columns_give_every_method_the_same_h(tmp_path, seed, method):
     plain, other = (confirmed(tmp_path, x, method) for x in (DATA.features, in_other_units(DATA.features, seed)))
     assert other.scores["h"] == pytest.approx(plain.scores["h"], abs=1) and plain.scores["t1"] > 100 / toys.UNSEEN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["whiten", "minmax"])
 @pytest.mark.parametrize("shape", [np.positive, np.exp])
 def test_nor_do_they_change_the_kept_rows_the_root_or_the_min_max_space(tmp_path, kind, shape):

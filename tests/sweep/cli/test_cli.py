@@ -28,6 +28,7 @@ SETTINGS = leaves(find_method("zerodiff").schema)
 TINY = [argument for name, value in toys.TINY.items() for argument in ("--set", f"{name}={value}")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -44,7 +45,7 @@ TINY = [argument for name, value in toys.TINY.items() for argument in ("--set", 
         ("--ratios 1,30", "such as 0.3 or 30%, not '30'"),
         ("--ratios 0.01", "digits at 1% keeps only one row a class"),
         ("--trials 0", "trials must be a whole number from 1 to 100000"),
-        ("--folds 80", "75 seen classes, and validation needs at least 80"),
+        ("--folds 80", "75 classes to train on, and validation needs at least 80"),
         ("--set extractor.epochs=3", "extractor.epochs is for images"),
         ("--methods zerodiff++ --set dfg.critics=adv", "need adv and diff"),
         ("--data nowhere", "nowhere is not a folder"),
@@ -80,6 +81,7 @@ def test_a_bad_spec_is_refused(tmp_path, text, message):
         load_spec(str(tmp_path / "study.yaml"), {})
 
 
+@pytest.mark.slow
 def test_the_script_refuses_a_misspelt_setting_before_the_platform_is_imported():
     command = [sys.executable, "-X", "importtime", ROOT / "sweeps" / "limited_data.py", "--set", "dfg.hiden=3"]
     result = subprocess.run(command, capture_output=True, text=True)
@@ -109,6 +111,7 @@ LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_subnormal=F
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3))
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(
         st.sampled_from(["data", "methods", "ratios", "preset", "set", "space", "vary", "against", "trials"]), VALUES
@@ -133,6 +136,7 @@ def test_a_preset_gives_every_setting(preset, data):
         assert (recipe.settings["synthesis.n_syn"], recipe.settings["dfg.lr"]) == wanted
 
 
+@pytest.mark.slow
 def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):
     folder = toys.write(tmp_path / "toy", toys.xlsa_files(toys.dataset()))
     command = ["train", "--data", folder, "--ratio", "0.5", "--seed", "1", "--out", str(tmp_path / "out"), *TINY]
@@ -140,7 +144,7 @@ def test_train_writes_metrics_and_a_model_and_overwrites_neither(tmp_path):
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
     assert all(30 < metrics[name] <= 100 for name in ("val_h", "t1", "u", "s", "h", "ausuc", "oracle_h"))
     assert Predictor.load(tmp_path / "out" / "model").seen == toys.SEEN
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["metrics.json", "model"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["metrics.json", "model", "report.html"]
     assert main(command) == 2
     (tmp_path / "out" / "metrics.json").unlink()  # as the estimator would have saved it
     assert main(command) == 2
@@ -153,12 +157,17 @@ def test_data_check(tmp_path, capsys):
     assert capsys.readouterr().err.count("missing") == 2
 
 
-@pytest.mark.parametrize("options", ["step --features 16 --hidden 8 --iterations 2", "sweep --trials 3"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    ["step --features 16 --hidden 8 --iterations 2", pytest.param("sweep --trials 3", marks=pytest.mark.long)],
+)
 def test_a_benchmark_ends_with_its_seconds(options):
     printed = subprocess.check_output([*ZERODIFF, "bench", *options.split()], text=True)
     assert float(printed.splitlines()[-1]) > 0
 
 
+@pytest.mark.slow
 def test_bench_all_sets_each_figure_beside_a_yardstick(capsys):
     assert main(["bench", "all", "--only", "stages", "--small"]) == 0
     _, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in capsys.readouterr().out.splitlines())

@@ -104,6 +104,7 @@ def check_the_services_are_closed(lab, sweep):
     assert "SignatureDoesNotMatch" in sweep.run(status=2, wrapper=["env", "AWS_SECRET_ACCESS_KEY=wrong"])
 
 
+@pytest.mark.long
 def test_a_sweep_from_a_laptop_survives_outages_a_lost_worker_and_a_lost_head(lab, make_sweep, tmp_path):
     sweep = make_sweep({"dfg.length": 100}, trials=500, workers=0)
     sweep.env["MLFLOW_TRACKING_URI"] = lab.secrets["MLFLOW_TRACKING_URI"]

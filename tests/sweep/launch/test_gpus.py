@@ -81,6 +81,7 @@ with local_ray(4, 0, 0):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_trials_share_cards_and_one_out_of_memory_gets_a_whole_card(make_sweep, monkeypatch):
     monkeypatch.setattr(harness, "ZERODIFF", [sys.executable, "-c", PROGRAM])
     sweep = make_sweep(device="auto", workers=0, seeds=1)

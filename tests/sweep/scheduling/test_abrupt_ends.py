@@ -59,6 +59,7 @@ def test_ctrl_c_and_a_second_driver(make_sweep, capsys):
     sweep.assert_done(trials=6, seeds=2)
 
 
+@pytest.mark.long
 def test_eight_workers_on_an_empty_store_and_one_is_killed(make_sweep):
     sweep = make_sweep({"dfg.length": 100}, trials=8, seeds=1, workers=8)
     sweep.start()
@@ -101,6 +102,7 @@ def test_a_collection_while_ray_shuts_down_does_not_end_the_driver():
     assert done.stdout == "on to the report\n", done.stderr
 
 
+@pytest.mark.long
 def test_twenty_kills_at_random_moments(make_sweep):
     rng = random.Random(0)
     sweep = make_sweep({"dfg.length": 100}, ratios=[1, 0.3], trials=3, workers=2)

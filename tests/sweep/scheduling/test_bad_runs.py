@@ -26,8 +26,8 @@ def misbehave():
 class Plugin(Model):
     def __init__(self, problem, settings):
         super().__init__(problem, settings)
-        self.net = torch.nn.Linear(self.a_width, self.width)
         misbehave()
+        self.net = torch.nn.Linear(self.a_width, self.width)
 
     def step(self):
         x, _, a = self.batch()
@@ -89,7 +89,8 @@ class TestOneSweep:
         [run], [log] = runs(done, "hangs"), logs(done, "hangs")
         assert run["state"] == "failed" and run["cause"].startswith("stalled at hangs.py, line 4")
         assert "in misbehave" in run["traceback"] and log.startswith("before\n")
-        assert (done.folder / "hangs").read_text() == "x" and "OOM" not in done.log
+        assert (done.folder / "hangs").read_text() == "xx"  # the check of its interface, and one run
+        assert "OOM" not in done.log
 
     def test_an_exit_is_named(self, done):
         assert "1 trial failed: exits.py, line 4, called sys.exit(0)" in done.log
@@ -111,6 +112,7 @@ class TestOneSweep:
         [run] = runs(done, "edited")
         assert run["state"] == "failed" and "edited_helper changed after the sweep began" in run["cause"]
 
+    @pytest.mark.long
     def test_an_edit_to_a_plugins_import_gets_its_own_result_from_the_same_cache(self, done, make_sweep):
         (done.folder / "helper.py").write_text("DRAWS = 1000")
         edited = make_sweep(**done.spec | {"methods": [str(done.folder / "quiet.py")]})

@@ -74,7 +74,7 @@ def test_a_tracking_outage_stops_nothing_and_mlflow_catches_up(make_sweep, tmp_p
 
 
 @pytest.mark.skipif(not can_unshare("-rm"), reason="needs a mount namespace for a small disk")
-@pytest.mark.parametrize(("place", "kilobytes"), [("out", 1200), ("cache", 500)])
+@pytest.mark.parametrize(("place", "kilobytes"), [("out", 1200), pytest.param("cache", 500, marks=pytest.mark.long)])
 def test_a_full_disk_stops_the_sweep_and_costs_no_trial(make_sweep, place, kilobytes):
     sweep = make_sweep(trials=20)
     (sweep.folder / place).mkdir()

@@ -153,7 +153,7 @@ def test_the_search_ends_in_time_for_the_confirmations(tmp_path, monkeypatch):
 
 def test_the_time_left_counts_fine_tuning_once_for_the_cells_that_share_it():
     def progress(method, seconds, figure):
-        recipe = Recipe.of(method, "fast", "", {}, {}, takes="images")
+        recipe = Recipe.of(method, "fast", "", {"extractor.tune": "auto"}, {}, takes="images")
         costs = {
             name: {"seconds": 0, "saved_seconds": 0, figure: x} for name, x in (("backbone", 500), ("extractor", 200))
         }
