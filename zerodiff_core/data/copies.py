@@ -21,9 +21,7 @@ def find_originals(
         return _originals(labels, np.array([hash(each) for each in words]), lambda row: words[row].encode())
     if not features.shape[1]:  # the images are not attached yet
         return np.arange(len(labels))
-    # -0.0 equals 0.0, so the shift drops the sign bit, and the addition clears that of a zero.
-    bits = features.view(f"u{features.itemsize}")
-    return _originals(labels, bits.sum(1, bits.dtype) << 1, lambda row: (features[row] + 0).tobytes())
+    return _originals(labels, row_hashes(features), lambda row: (features[row] + 0).tobytes())  # -0.0 + 0 is 0.0
 
 
 def _originals(labels: NDArray[np.int64], checksums: NDArray[Any], read: Callable[[int], bytes]) -> NDArray[np.int64]:

@@ -115,8 +115,8 @@ class Dataset:
 
     def _copies(self) -> str:
         test = np.concatenate([self.test_seen, self.test_unseen])
-        unused = np.setdiff1d(np.arange(len(self.labels)), np.concatenate([self.trainval, test]))
-        repeats = len(self.trainval) - len(np.unique(self.originals[self.trainval]))
+        unused = np.delete(np.arange(len(self.labels)), np.concatenate([self.trainval, test]))
+        repeats = len(self.trainval) - np.count_nonzero(np.bincount(self.originals[self.trainval]))
         counts = {
             "training rows repeat another, and stay on its side of every split": repeats,
             "test rows copy a training row, and are not scored": self.copies_training_row(unused).sum(),

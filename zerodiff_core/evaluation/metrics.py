@@ -42,7 +42,7 @@ class Accuracy:
         return {"t1": self.t1, "u": u} if new.all() else {"t1": self.t1, "u": u, "s": s, "h": h}
 
     def predictions(self) -> Indices:
-        return np.where(self.margins <= 0, self.best[1], self.best[0])
+        return np.where(self.margins < 0, self.best[1], self.best[0])
 
     def by_class(self) -> dict[str, list[float]]:
         """Of the classes that have rows."""
@@ -80,11 +80,12 @@ def accuracy_of_best(blocks: Sequence[tuple[Indices, Array]], labels: Indices, s
     best, of_rows = (np.concatenate(each, axis=-1) for each in zip(*blocks, strict=True))
     new = labels >= seen
     worth = 100 * (np.where(new, best[1], best[0]) == labels) / divisors(labels, seen)
-    # A row turns from its best seen class to its best unseen one when the penalty reaches its margin.
+    # A row turns from its best seen class to its best unseen one when the penalty passes its margin. A tie stays
+    # with the seen class, as in a model's answers.
     margins, turn = np.unique(of_rows, return_inverse=True)
     u, lost = (np.append(0, np.bincount(turn, worth * side).cumsum()) for side in (new, ~new))
     s = lost[-1] - lost
-    turned = margins.searchsorted(PENALTIES, side="right")
+    turned = margins.searchsorted(PENALTIES)
     return Accuracy(float(u[-1]), float(np.trapezoid(s, u) / 100), u[turned], s[turned], labels, best, of_rows, seen)
 
 
