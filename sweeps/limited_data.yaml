@@ -8,4 +8,5 @@ probes: [tsne]
 quick_start:
   data: [digits]
   methods: [vaegan, zerodiff, closed_form]
-  trials: 8
+  trials: 6
+  seeds: 3
