@@ -6,6 +6,7 @@ False when some of its work failed.
 
 import argparse
 import errno
+import io
 import signal
 import sys
 import textwrap
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 if all the work is done, 2 for bad input, 130 if interrupted, and 1 otherwise."""
     args = _parser().parse_args(argv)
     spare_the_collector()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show is no reason to fail
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and SLURM stop a job
     try:
         succeeded = args.command(args) is not False

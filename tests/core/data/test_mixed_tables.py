@@ -56,6 +56,8 @@ def test_each_column_is_read_as_what_it_is_and_has_a_line_in_the_summary(tmp_pat
     [
         {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"},
         {"date_format": "%m/%d/%Y %I:%M %p", "na_rep": "NA"},
+        {"date_format": "%d-%b-%y %H:%M"},
+        {"date_format": "%B %d, %Y %H:%M"},
     ],
 )
 def test_habits_of_saving_change_no_feature(tmp_path, saving):

@@ -11,7 +11,9 @@ NO = "no", "n", "false", "nein", "falsch", "non", "faux"
 ANSWERS = dict.fromkeys((*YES, "1"), 1.0) | dict.fromkeys((*NO, "0"), 0.0)
 MISSING = "", "?", "-", "n/a", "na", "nan", "null", "#n/a"
 UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"  # Thai, Lao, Japanese and Chinese put no space between words
-DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ t].*)?|\d{1,2}:\d\d(:\d\d)?")
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DAY = rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}|\d\d?[- ]{MONTH}[- ]\d\d(\d\d)?|{MONTH} \d\d?, \d\d\d\d"
+DATE = re.compile(rf"(?:{DAY})([ t].*)?|\d\d?:\d\d(:\d\d)?")
 FEW = 5
 
 

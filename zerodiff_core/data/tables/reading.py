@@ -138,11 +138,12 @@ def _date_format(name: str, keys: list[str]) -> str:
     if cells.most((~np.isnan(_seconds(texts, "ISO8601"))).tolist()):
         return "ISO8601"
     days = [mark.join(order) for order in ("dmY", "mdY", "dmy", "mdy", "Ymd") for mark in ("/%", ".%", "-%")]
+    days += "d %b %Y", "d %B %Y", "d %b %y", "d-%b-%Y", "d-%b-%y", "b %d, %Y", "B %d, %Y"
     times = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
     patterns = ["%H:%M", "%H:%M:%S", *(f"%{day}{time}" for day, time in itertools.product(days, times))]
     counts = {pattern: int((~np.isnan(_seconds(texts, pattern))).sum()) for pattern in patterns}
     best = [pattern for pattern, count in counts.items() if count == max(counts.values())]
-    if len(best) > 1 and not best[0].startswith("%d."):  # dots always have the day first
+    if len(best) > 1 and not best[0].startswith("%d.") and "%b" not in best[0]:  # dots have the day first
         raise InputError(
             f"column '{name}': it is not clear which of {keys[0]} is the day. Save its dates as 2026-03-31, "
             "or name it in --ignore"
