@@ -211,4 +211,4 @@ def test_a_cache_that_cannot_be_written_is_refused_before_any_work(make_sweep):
 
 
 def test_a_cache_is_refused_for_a_cluster(make_sweep):
-    assert "--cache is for this machine" in make_sweep().run_here("--cluster", status=2)
+    assert "--cache is for this machine" in make_sweep().run_here("--cache", "c", "--cluster", status=2)
