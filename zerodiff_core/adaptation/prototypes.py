@@ -15,11 +15,12 @@ from zerodiff_core.data.dataset import Floats
 from zerodiff_core.methods.baselines.closed_form import KernelSettings, predict_means
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.classifier import NEIGHBOURS
 from zerodiff_core.stages.feature_space import apply_semantics, fit_semantics
 from zerodiff_core.stages.settings import SemanticsSettings
 
 HANDICAP = 0.9  # the share of the seen classes' penalty that a class pays once it has much evidence
-CROWDING, NEIGHBOURS = 0.25, 3  # as in the cosine classifier
+CROWDING = 0.25  # as in the cosine classifier
 FADE = 0.95  # the share of the model's own scores that goes, once all unseen classes have much evidence
 USUAL_LENGTH, USUAL_PENALTY = 0.6, 0.3  # for a model that has no cosine of its own to go by
 
