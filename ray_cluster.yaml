@@ -36,6 +36,7 @@ available_node_types:
 # Nodes get the locked libraries. The program itself travels with each sweep.
 file_mounts:
   ~/.zerodiff/constraints.txt: constraints.txt
+  ~/.zerodiff/pyproject.toml: pyproject.toml
   ~/.zerodiff/node.sh: infra/node.sh
 setup_commands:
   - for try in 1 2 3 4 5 6; do sudo apt-get update -qq && sudo apt-get install -y -qq python3-venv && break; sleep 20; done

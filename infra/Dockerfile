@@ -5,7 +5,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends openssh-client 
 RUN useradd --create-home zerodiff
 USER zerodiff
 WORKDIR /home/zerodiff
-COPY --chown=zerodiff constraints.txt infra/node.sh .zerodiff/
+COPY --chown=zerodiff constraints.txt pyproject.toml infra/node.sh .zerodiff/
 RUN PIP_NO_CACHE_DIR=1 .zerodiff/node.sh install
 ENTRYPOINT ["/home/zerodiff/.zerodiff/node.sh"]
 # Give it RAY_HEAD_IP, RAY_AUTH_TOKEN, and the variables of client.env.

@@ -7,6 +7,8 @@ Resources:
     DeletionPolicy: Retain
     Properties:
       BucketName: !Sub zerodiff-${AWS::AccountId}-${AWS::Region}
+      LifecycleConfiguration:  # a lost worker leaves the parts of its upload behind
+        Rules: [{Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}]
 
   UseBucket:
     Type: AWS::IAM::ManagedPolicy
@@ -15,7 +17,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject]
+            Action: [s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
             Resource: [!Sub "arn:aws:s3:::${Bucket}", !Sub "arn:aws:s3:::${Bucket}/*"]
 
   WorkerRole:

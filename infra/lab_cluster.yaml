@@ -15,6 +15,7 @@ auth_mode: token
 
 file_mounts:
   ~/.zerodiff/constraints.txt: constraints.txt
+  ~/.zerodiff/pyproject.toml: pyproject.toml
   ~/.zerodiff/node.sh: infra/node.sh
   ~/.zerodiff/client.env: infra/state/client.env  # written by infra/services.py
 setup_commands: [~/.zerodiff/node.sh install]

@@ -8,5 +8,6 @@ probes: [critic_gaps]
 set:  # long enough for a critic to memorise
   dfg.length: 600
   checkpoints: 8
+  stop_early: false
 ratios: [1, 0.1]
 trials: 1

@@ -210,7 +210,7 @@ class Predictor:
 
     def score_tensor(self, x: Floats | Tensor) -> Tensor:
         shift = part(self.state, "shift")
-        views = self.views(x, with_r="classifier.r.weight" in self.state or "r.weight" in shift)
+        views = self.views(x, with_r=bool(part(self.state, "classifier.r")) or "r.weight" in shift)
         scores = self.own_scores(views)
         return classify(shift | {"bias": shift["keep"] * scores + shift["bias"]}, views) if shift else scores
 

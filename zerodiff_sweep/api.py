@@ -41,7 +41,7 @@ def sweep(study: str | os.PathLike[str], **options: Any) -> SweepResult:
     from zerodiff_sweep import cli
 
     parser = cli._parser()
-    known = vars(parser.parse_args(["sweep", ""])).keys() - {"study", "command"}
+    known = vars(parser.parse_args(["sweep", ""])).keys() - {"study", "command", "as_in"}
     refuse([str(unknown("option", name, known)) for name in options if name not in known])
     flags = [flag for name, value in options.items() for flag in _flags(name, value)]
     arguments = ["sweep", *flags, "--", os.fspath(study)]

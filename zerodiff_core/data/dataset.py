@@ -13,6 +13,7 @@ from zerodiff_core.runtime.keys import digest
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
+DRAW = " #"  # between the name of a data set and the number of a draw of its unseen classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,15 @@ class Dataset:
     class_texts: tuple[tuple[str, ...], ...] = ()  # each class's phrases, for an encoder that reads both
     prompt: str = ""  # what made a phrase of each class's name
     sampleless: tuple[int, ...] = ()  # unseen classes that have no rows at all
+    validation_classes: tuple[int, ...] = ()  # those that the field validates on, if its files name them
+    draw: int = 0  # if not 0, the number of the draw that chose its unseen classes
     reference: str = ""  # as the user gave it
     whole: "Dataset | None" = None  # the data that this was cut from, where that has no test rows of its own
 
     @property
     def id(self) -> str:
-        return self.name if self.semantics_name == "att" else f"{self.name}:{self.semantics_name}"
+        name = f"{self.name}{DRAW}{self.draw}" if self.draw else self.name
+        return name if self.semantics_name == "att" else f"{name}:{self.semantics_name}"
 
     @property
     def takes(self) -> str:

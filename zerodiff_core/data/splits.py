@@ -9,6 +9,7 @@ from zerodiff_core.errors import InputError
 from zerodiff_core.runtime.keys import derive_seed
 
 CLASS_GROUPS = 4  # a fold holds out a quarter of the classes, also when fewer folds are run
+STANDARD = 0
 TRAIN_SHARE = 0.8
 THIN_SHARE, THIN_ROWS = 1 / 3, 30  # a class is thin below this share of a typical one's rows, and below this many
 ROUGH_BELOW = 5  # held-out classes, for an estimate of accuracy
@@ -57,13 +58,17 @@ def final_split(data: Dataset, ratio: float, seed: int) -> Split:
 
 
 def class_folds(data: Dataset, ratio: float, count: int, seed: int = 0) -> list[Split]:
-    """Folds of the kept rows, in each of which some seen classes stand in as unseen."""
+    """Folds of the kept rows, in each of which some seen classes stand in as unseen.
+
+    A `count` of STANDARD gives one fold, of the data set's own validation classes.
+    """
     groups, trained = max(count, CLASS_GROUPS), trained_classes(data)
     if len(trained) < groups:
         raise InputError(f"{data.id} has {len(trained)} classes to train on, and validation needs at least {groups}")
     kept = final_split(data, ratio, seed).train
     folds = []
-    for index, classes in enumerate(np.array_split(_rng("folds").permutation(trained), groups)[:count]):
+    drawn = np.array_split(_rng("folds").permutation(trained), groups)[:count]
+    for index, classes in enumerate([_standard_classes(data, trained)] if count == STANDARD else drawn):
         stand_ins = np.isin(data.labels[kept], classes)
         train = _share(data, kept[~stand_ins], TRAIN_SHARE, _rng("fold", index), leave=1)
         if len(train) == (~stand_ins).sum():
@@ -84,6 +89,21 @@ def outer_split(data: Dataset, number: int) -> Dataset:
     if not unseen.any() or not len(test_seen):
         raise InputError(f"{data.id} has too few classes or rows to cut an outer split from")
     return cut(data, train, np.concatenate([test_seen, data.trainval[unseen]]))
+
+
+def redrawn(data: Dataset, number: int) -> Dataset:
+    """The same rows, with as many unseen classes as before, drawn from all. For `--class-splits`."""
+    if data.fine_tuned:
+        raise InputError(f"{data.id} came fine-tuned on its seen classes, so none of them can become unseen")
+    rng, rows = _rng("draw", number), np.concatenate([data.trainval, data.test_seen, data.test_unseen])
+    classes = np.unique(data.labels[rows])
+    count = len(np.unique(data.labels[data.test_unseen])) or len(classes) // CLASS_GROUPS
+    unseen = np.isin(data.labels[rows], rng.permutation(classes)[:count])
+    train = _share(data, rows[~unseen], TRAIN_SHARE, rng, leave=1)
+    found = cut(data, train, np.setdiff1d(rows, train))
+    if not found.has_full_test:
+        raise InputError(f"{data.id} has too few classes or rows to draw other unseen classes from")
+    return replace(found, draw=number, validation_classes=())
 
 
 def cut(data: Dataset, train: Indices, test: Indices) -> Dataset:
@@ -113,6 +133,13 @@ def with_test_rows(data: Dataset) -> Dataset:
         return data
     check_estimable(data)
     return replace(outer_split(data, 0), whole=data)
+
+
+def _standard_classes(data: Dataset, trained: Indices) -> Indices:
+    classes = np.intersect1d(np.array(data.validation_classes, np.int64), trained)
+    if not 0 < len(classes) < len(trained) - 1:
+        raise InputError(f"{data.id} has no standard validation classes, which `val_loc` gives: validate on folds")
+    return classes
 
 
 def _rng(*name: object) -> np.random.Generator:

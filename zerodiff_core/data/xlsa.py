@@ -20,7 +20,7 @@ SOURCES = {
     "att_splits.mat": XLSA17,
     "sent_splits.mat": "CUB's is in https://github.com/Hanzy1996/CE-GZSL",
 }
-# train_loc and val_loc are not read: in most releases they contain test rows.
+# Of val_loc only the classes are read: in most releases its rows include test rows.
 SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
 
@@ -30,7 +30,7 @@ def read_xlsa(folder: Path, semantics_name: str, with_features: bool = True) -> 
     features_file = "ce_ce.mat" if reader.has("ce_ce.mat") else "res101.mat"
     wanted = ["labels", "features"] if with_features and features_file == "res101.mat" else ["labels"]
     reader.open("res101.mat", *wanted)
-    reader.open(splits_file, "att", *SPLITS, optional="allclasses_names")
+    reader.open(splits_file, "att", *SPLITS, optional=("allclasses_names", "val_loc"))
     for file in ("ce_ce.mat", "con_paco.mat"):
         if with_features and reader.has(file):
             reader.open(file, "features")
@@ -63,17 +63,25 @@ def read_xlsa(folder: Path, semantics_name: str, with_features: bool = True) -> 
         representations,
         subsets,
         fine_tuned=with_features and (features_file == "ce_ce.mat" or representations is not None),
+        validation_classes=_validation_classes(reader.variables.get((splits_file, "val_loc")), labels),
     )
 
 
 def image_files(folder: Path) -> list[str]:
     """Each row's image, by the path that it had on its maker's machine."""
     reader = _Reader(folder)
-    reader.open("res101.mat", optional="image_files")
+    reader.open("res101.mat", optional=("image_files",))
     paths = reader.variables.get(("res101.mat", "image_files"))
     if paths is None:
         raise InputError(*reader.faults or [f"{folder / 'res101.mat'}: has no variable `image_files`"])
     return [str(path).strip() for path in paths.ravel()]
+
+
+def _validation_classes(rows: NDArray[Any] | None, labels: Indices) -> tuple[int, ...]:
+    """None where the rows are missing or broken, since most sweeps do without them."""
+    if rows is None or rows.dtype.kind not in "uif" or not np.isin(rows, np.arange(1, len(labels) + 1)).all():
+        return ()
+    return tuple(np.unique(labels[rows.astype(np.int64) - 1]).tolist())
 
 
 def _some(numbers: NDArray[Any]) -> str:
@@ -95,7 +103,7 @@ class _Reader:
     def fault(self, file: str, text: str) -> None:
         self.faults.append(f"{self.folder / file}: {text}")
 
-    def open(self, file: str, *numeric: str, optional: str = "") -> None:
+    def open(self, file: str, *numeric: str, optional: tuple[str, ...] = ()) -> None:
         if not self.has(file):
             others = [name.removesuffix("_splits.mat") for name in sorted(self.paths) if name.endswith("_splits.mat")]
             hints = [SOURCES[file]] if file in SOURCES else []
@@ -103,7 +111,7 @@ class _Reader:
                 hints.append(f"the folder has the semantics {', '.join(others)}, chosen as FOLDER:{others[0]}")
             return self.fault(file, "; ".join(["missing", *hints]))
         try:
-            found = read_mat(self.paths[file.lower()], [*numeric, optional] if optional else numeric)
+            found = read_mat(self.paths[file.lower()], [*numeric, *optional])
         except InputError as error:
             return self.fault(file, str(error))
         except Exception as error:  # scipy and h5py raise a dozen types for damaged files

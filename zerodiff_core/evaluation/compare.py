@@ -16,7 +16,7 @@ ByClass = Mapping[str, Sequence[float]]  # one seed's accuracy on each "seen" an
 
 @dataclass(frozen=True)
 class Difference:
-    """In points of H, with a 95% interval."""
+    """In points of H or T1, with a 95% interval."""
 
     mean: float
     low: float
@@ -28,14 +28,20 @@ class Difference:
         return self.seeds >= FEWEST_SEEDS and (self.low > 0 or self.high < 0)
 
 
-def difference(first: Mapping[int, ByClass], second: Mapping[int, ByClass]) -> Difference | None:
-    """`first` less `second`, on the seeds that both have. A draw takes the same seeds and classes for both."""
+def difference(
+    first: Mapping[int, ByClass], second: Mapping[int, ByClass], sides: Sequence[str] = SIDES
+) -> Difference | None:
+    """`first` less `second`, on the seeds that both have. A draw takes the same seeds and classes for both.
+
+    Two `sides` give H, and one gives its own mean.
+    """
     seeds = sorted(first.keys() & second.keys())
     if not seeds:
         return None
-    accuracies = [np.array([[method[seed][side] for seed in seeds] for method in (first, second)]) for side in SIDES]
+    accuracies = [np.array([[method[seed][side] for seed in seeds] for method in (first, second)]) for side in sides]
     *of_classes, of_seeds = _weights(*(each.shape[2] for each in accuracies), len(seeds))
-    h = harmonic_mean(*(each @ weights.T for each, weights in zip(accuracies, of_classes, strict=True)))
+    means = [each @ weights.T for each, weights in zip(accuracies, of_classes, strict=True)]
+    h = harmonic_mean(*means) if len(sides) > 1 else means[0]
     gaps = ((h[0] - h[1]) * of_seeds.T).sum(0)  # h is [method, seed, draw]
     low, high = np.percentile(gaps[1:], [2.5, 97.5])
     return Difference(float(gaps[0]), float(low), float(high), len(seeds))

@@ -38,6 +38,8 @@ class Fit:
         self.labels = self.column[data.labels[split.held_out]]
         self.names = [data.class_names[c] for c in self.task.classes]
         self.seen = len(self.names) - len(split.unseen)
+        self.stops_early: bool = getattr(self.settings, "stop_early", False)
+        self._views: Tensors = {}
         vectors = self.extraction.inputs.class_vectors
         self.joint = {} if vectors is None else {"joint.vectors": vectors[torch.from_numpy(self.task.classes)]}
 
@@ -67,8 +69,10 @@ class Fit:
             yield with_names(classifier, self.joint, settings.names.weight)
 
     def views(self, fitted: Fitted) -> Tensors:
-        """Of the held-out rows."""
-        return embed(fitted.checkpoint.state | self.joint, self.held_out)
+        """Of the held-out rows. Only a model's own embedding differs between checkpoints."""
+        if not self._views or fitted.model.defines("embedding"):
+            self._views = embed(fitted.checkpoint.state | self.joint, self.held_out)
+        return self._views
 
     def scorer(self, fitted: Fitted, classifier: Tensors, views: Tensors) -> Scores:
         return lambda rows: fitted.scores(classifier, {view: x[rows] for view, x in views.items()}).cpu().numpy()

@@ -50,6 +50,11 @@ class Accuracy:
         shares = 100 * np.bincount(index, self.predictions() == self.labels) / counts
         return {"seen": shares[classes < self.seen].tolist(), "unseen": shares[classes >= self.seen].tolist()}
 
+    def t1_by_class(self) -> list[float]:
+        new = self.labels >= self.seen
+        _, index, counts = np.unique(self.labels[new], return_inverse=True, return_counts=True)
+        return (100 * np.bincount(index, (self.best[1] == self.labels)[new]) / counts).tolist()
+
     def of_classes(self, names: Sequence[str]) -> dict[str, Any]:
         """JSON: each class's accuracy, and the worst confusions."""
         shares = [share for side in self.by_class().values() for share in side]

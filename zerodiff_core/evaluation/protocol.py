@@ -17,10 +17,10 @@ from zerodiff_core.evaluation.adapted import adapted_accuracy, choose_trust, tru
 from zerodiff_core.evaluation.assembly import assemble, held_out_rows
 from zerodiff_core.evaluation.calibration import Sample, fit_temperatures, sample_rows
 from zerodiff_core.evaluation.fit import Fit
-from zerodiff_core.evaluation.metrics import NO_PENALTY
+from zerodiff_core.evaluation.metrics import NO_PENALTY, Array
 from zerodiff_core.evaluation.probes import run_probes
 from zerodiff_core.evaluation.scatter import relative_scatter
-from zerodiff_core.evaluation.selection import Choice, choose
+from zerodiff_core.evaluation.selection import Choice, Objective, choose, graded, has_stalled
 from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.context import Runtime
@@ -35,35 +35,45 @@ class Confirmation:
     of_classes: dict[str, Any]  # see `Accuracy.of_classes`
 
 
-def validate(data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Runtime) -> Iterator[Choice]:
+def validate(
+    data: Dataset, folds: Sequence[Split], recipe: Recipe, runtime: Runtime, objective: Objective = "h"
+) -> Iterator[Choice]:
     """The choice on the folds so far, after each fold. The caller prunes by not asking for the next."""
-    grids, samples, options = [], [], recipe.options()
+    grids: list[Array] = []
+    samples, options = [], recipe.options()
     for fold in folds:
         with runtime.scope(fold.name):
-            grid, sample = zip(*evaluate(Fit(data, fold, recipe, runtime)), strict=True)
+            grid, sample = zip(*evaluate(Fit(data, fold, recipe, runtime), grids, objective), strict=True)
         grids.append(np.array(grid))
         samples.append(sample)
         choice = choose(grids, options)
-        chosen = [sample[choice.checkpoint - 1][options.index(choice.cheap)] for sample in samples]
+        chosen = [sample[: choice.checkpoint][-1][options.index(choice.cheap)] for sample in samples]
         choice = replace(choice, t1_by_fold=[each.t1 for each in chosen])
         if len(grids) == len(folds):
             choice = replace(choice, temperatures=fit_temperatures(chosen, choice.penalty))
         yield choice
 
 
-def evaluate(fit: Fit) -> Generator[tuple[list[Any], list[Sample]], None, None]:
-    """For each checkpoint, and each cheap option in it: H at each penalty, and some of the scores."""
-    rows = sample_rows(fit.labels, fit.seen, len(fit.names))
+def evaluate(
+    fit: Fit, earlier: Sequence[Array] = (), objective: Objective = "h"
+) -> Generator[tuple[list[Array], list[Sample]], None, None]:
+    """For each checkpoint, and each cheap option in it: its grades, and some of the scores.
+
+    Training may stop once this fold and the `earlier` ones, taken together, have stopped gaining.
+    """
+    rows, grid = sample_rows(fit.labels, fit.seen, len(fit.names)), []
     with fit.checkpoints() as checkpoints:
         for fitted in checkpoints:
-            views, h, samples = fit.views(fitted), [], []
+            views, results, samples = fit.views(fitted), [], []
             for classifier in fit.classifiers(fitted):
                 scores = fit.scorer(fitted, classifier, views)
-                result = fit.accuracy(scores)
-                h.append(result.h)
-                samples.append(Sample(scores(rows), fit.labels[rows], fit.seen, result.t1))
-            fit.runtime.log(fitted.checkpoint.step, {"val_h": float(np.max(h))})
-            yield h, samples
+                results.append(fit.accuracy(scores))
+                samples.append(Sample(scores(rows), fit.labels[rows], fit.seen, results[-1].t1))
+            fit.runtime.log(fitted.checkpoint.step, {"val_h": max(float(each.h.max()) for each in results)})
+            grid.append([graded(each, objective) for each in results])
+            yield grid[-1], samples
+            if fit.stops_early and has_stalled(np.array(grid), earlier):
+                return
 
 
 def with_trust(data: Dataset, folds: Sequence[Split], recipe: Recipe, choice: Choice, runtime: Runtime) -> Choice:
@@ -90,12 +100,12 @@ def confirm(
     probes: Sequence[str] = (),
     adapt: bool = False,
 ) -> Confirmation:
-    """Train on all kept rows and apply `choice`. The other checkpoints serve the oracle scores alone."""
+    """Train on all kept rows and apply `choice`. Any other checkpoints serve the oracle scores alone."""
     fit = Fit(data, split, recipe.fixing(choice.cheap), runtime)
     curves = []
     try:
         with fit.checkpoints() as checkpoints:
-            for fitted in checkpoints:
+            for fitted in itertools.islice(checkpoints, choice.checkpoint if fit.stops_early else None):
                 [classifier] = fit.classifiers(fitted)
                 curves.append(fit.accuracy(fit.scorer(fitted, classifier, fit.views(fitted))))
                 if len(curves) <= choice.checkpoint:
@@ -127,9 +137,8 @@ def confirm(
     if data.whole:  # the classes that were held out for the scores belong in the model
         with runtime.scope("model"):
             model = final_model(data.whole, final_split(data.whole, split.ratio, split.seed), recipe, choice, runtime)
-    return Confirmation(
-        {name: float(score) for name, score in scores.items()}, result.by_class(), model, details, of_classes
-    )
+    by_class = result.by_class() | {"t1": result.t1_by_class()}
+    return Confirmation({name: float(score) for name, score in scores.items()}, by_class, model, details, of_classes)
 
 
 def final_model(data: Dataset, split: Split, recipe: Recipe, choice: Choice, runtime: Runtime) -> Predictor:

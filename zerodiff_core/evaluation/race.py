@@ -34,27 +34,30 @@ class Entrant:
 def race(
     data: Dataset, folds: Sequence[Split], recipes: Sequence[Recipe], runtime: Runtime, say: Callable[[str], None]
 ) -> list[Entrant]:
-    """The winner first. Ties go to the earlier recipe."""
-    running = {recipe.method: validate(data, folds, recipe, runtime) for recipe in recipes}
-    choices: dict[str, Choice] = {}
+    """Each method at the best of its starts, the winner first. Ties go to the earlier recipe."""
+    starts = [recipe.fixing(start) for recipe in recipes for start in recipe.starts()]
+    running = {index: validate(data, folds, recipe, runtime) for index, recipe in enumerate(starts)}
+    choices: dict[int, Choice] = {}
     for done, fold in enumerate(folds, start=1):
-        for method in list(running):
+        for index in list(running):
             try:
-                choices[method] = next(running[method])
+                choices[index] = next(running[index])
             except Diverged as error:
                 if len(running) == 1:
                     raise
-                say(f"{method} is dropped: {error}")
-                del running[method]
-                choices.pop(method, None)
-        leader = max(running, key=lambda method: _merits(choices[method]).mean())
-        named = f" ({leader})" if len(recipes) > 1 else ""
+                say(f"{starts[index].method} is dropped: {error}")
+                del running[index]
+                choices.pop(index, None)
+        leader = max(running, key=lambda index: _merits(choices[index]).mean())
+        named = f" ({starts[leader].method})" if len(recipes) > 1 else ""
         say(f"Validation H after {done} of {len(folds)} folds: {choices[leader].val_h:.1f}{named}")
-        for method in list(running):
-            if _trails(_merits(choices[leader]) - _merits(choices[method]), len(fold.unseen)):
-                del running[method]
-    entrants = [Entrant(recipe, choices[recipe.method]) for recipe in recipes if recipe.method in choices]
-    return sorted(entrants, key=lambda each: (-len(each.choice.by_fold), -_merits(each.choice).mean()))
+        for index in list(running):
+            if _trails(_merits(choices[leader]) - _merits(choices[index]), len(fold.unseen)):
+                del running[index]
+    best: dict[str, Entrant] = {}
+    for index in sorted(choices, key=lambda index: (-len(choices[index].by_fold), -_merits(choices[index]).mean())):
+        best.setdefault(starts[index].method, Entrant(starts[index], choices[index]))
+    return list(best.values())
 
 
 def _merits(choice: Choice) -> np.ndarray:

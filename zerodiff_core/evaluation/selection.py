@@ -1,15 +1,18 @@
-"""Model selection: one maximum of validation H, averaged over folds."""
+"""Model selection: one maximum of the objective in validation, averaged over folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from zerodiff_core.evaluation.metrics import PENALTIES, Array
+from zerodiff_core.evaluation.metrics import PENALTIES, Accuracy, Array
 from zerodiff_core.predictor import USUAL_TRUST
 
 USUAL_PENALTY = 0.2  # where there are too few classes to choose one
+LEAST_GAIN = 0.2  # points, for which a training twice as long is worth it
+UNLEARNT_H = 10  # below this, a training may yet take off
+Objective = Literal["h", "t1", "ausuc"]
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,45 @@ class Choice:
     by_fold: list[float] = field(default_factory=list)  # H of each, with what the other folds choose
     t1_by_fold: list[float] = field(default_factory=list)
     trust: dict[str, float] = field(default_factory=USUAL_TRUST.copy)  # see adapted.py
+    value: float = 0  # of the objective
+
+
+def graded(result: Accuracy, objective: Objective) -> Array:
+    """H at each penalty, and then the objective, unless that is H. No penalty changes T1 or AUSUC."""
+    return result.h if objective == "h" else np.append(result.h, getattr(result, objective))
 
 
 def choose(folds: Sequence[Array], options: Sequence[dict[str, Any]]) -> Choice:
-    """Each fold is H by [checkpoint, option, penalty]. Ties go to the shortest training and the middle penalty."""
-    checkpoints = min(len(fold) for fold in folds)
-    grids = np.array([fold[:checkpoints] for fold in folds])
+    """Each fold is `graded` by [checkpoint, option]. Ties go to the shortest training and the middle penalty."""
+    grids = _aligned(folds, max(map(len, folds)))
     mean = grids.mean(0)
     checkpoint, option, at = _best(mean)
     others = [np.delete(grids, i, axis=0).mean(0) if len(grids) > 1 else mean for i in range(len(grids))]
     by_fold = [float(grid[_best(rest)]) for grid, rest in zip(grids, others, strict=True)]
-    curve = mean.max(axis=(1, 2)).tolist()
-    return Choice(checkpoint + 1, options[option], float(PENALTIES[at]), float(mean.max()), curve, by_fold=by_fold)
+    curve = mean[..., : len(PENALTIES)].max(axis=(1, 2)).tolist()
+    h, value = float(mean[checkpoint, option, at]), float(_values(mean).max())
+    return Choice(checkpoint + 1, options[option], float(PENALTIES[at]), h, curve, by_fold=by_fold, value=value)
 
 
-def _best(h: Array) -> tuple[int, int, int]:
-    checkpoint, option, _ = np.unravel_index(h.argmax(), h.shape)
-    tied = np.flatnonzero(h[checkpoint, option] == h.max())
+def has_stalled(fold: Array, earlier: Sequence[Array]) -> bool:
+    """Whether the latest checkpoint of a fold under way adds nothing to the mean of all folds."""
+    mean = _aligned([*earlier, fold], len(fold)).mean(0)
+    *before, latest = _values(mean).max(1)
+    return bool(before) and latest < max(before) + LEAST_GAIN and mean[..., : len(PENALTIES)].max() > UNLEARNT_H
+
+
+def _aligned(folds: Sequence[Array], checkpoints: int) -> Array:
+    """A fold that stopped sooner stays at its last checkpoint."""
+    return np.array([fold[np.minimum(np.arange(checkpoints), len(fold) - 1)] for fold in folds])
+
+
+def _values(grid: Array) -> Array:
+    """The objective, by [checkpoint, option]."""
+    return grid[..., -1] if grid.shape[-1] > len(PENALTIES) else grid.max(-1)
+
+
+def _best(grid: Array) -> tuple[int, int, int]:
+    checkpoint, option = np.unravel_index(_values(grid).argmax(), grid.shape[:2])
+    h = grid[checkpoint, option, : len(PENALTIES)]
+    tied = np.flatnonzero(h == h.max())
     return int(checkpoint), int(option), int(tied[len(tied) // 2])

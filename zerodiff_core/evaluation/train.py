@@ -31,7 +31,7 @@ def recipes_for(data: Dataset, method: str, preset: str, settings: Mapping[str, 
         method = "zerodiff"
 
     def recipe(name: str, source: str = "") -> Recipe:
-        return Recipe.of(name, preset, data.name, settings, {}, source, data.takes).suited(data)
+        return Recipe.for_data(data, name, preset, settings, {}, source)
 
     if method != AUTO:
         found = recipe(*name_and_source(method))

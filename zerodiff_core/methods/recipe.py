@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,9 @@ from zerodiff_core.schema import build, convert, leaves, unused
 from zerodiff_core.stages.settings import CHEAP, TUNING
 
 ENCODER_ALONE = "encoder_alone"
+# Whitening drops the differences in spread between classes. Where those can be measured, validation gets the choice.
+SPREAD_SPACE = {"space.kind": ["whiten", "standard"], "classifier.kind": ["cosine", "gaussian"]}
+NARROW, MANY_ROWS = 100, 20  # columns at most, and rows a class at least
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,33 @@ class Recipe:
         limits = {name: _limits(leaves(schema)[name].metadata) for name in across_trials | cheap}
         return cls(method, settings, across_trials, cheap, limits, source)
 
+    @classmethod
+    def for_data(
+        cls,
+        data: Dataset,
+        method: str,
+        preset: str,
+        fixed: Mapping[str, Any],
+        space: Mapping[str, Any],
+        source: str = "",
+    ) -> "Recipe":
+        """As `of`, with the search that suits this data."""
+        defaults = find_method(method, source).preset(preset).settings
+        narrow = data.takes == "features" and data.features.shape[1] <= NARROW
+        usual = (defaults["space.kind"], defaults.get("classifier.kind")) == ("whiten", "cosine")
+        open_choice = not any(name.startswith(("space.", "classifier.")) for name in {*fixed, *space})
+        if narrow and usual and open_choice and len(data.trainval) >= MANY_ROWS * len(data.seen):
+            space = SPREAD_SPACE | dict(space)
+        return cls.of(method, preset, data.name, fixed, space, source, data.takes)._suited(data)
+
     @property
     def code(self) -> Method:
         return find_method(self.method, self.source)
+
+    @property
+    def points(self) -> int:
+        """How many different trials its search has. A range of real numbers counts as all but endless."""
+        return math.prod(map(_size, self.space.values()))
 
     @property
     def on_images(self) -> bool:
@@ -92,7 +120,7 @@ class Recipe:
             self.settings.get("extractor.joint") and (self.settings["names.weight"] or "names.weight" in self.cheap)
         )
 
-    def suited(self, data: Dataset) -> "Recipe":
+    def _suited(self, data: Dataset) -> "Recipe":
         """With this data's sentence model, and without searching what could change nothing on it."""
         fixed: dict[str, Any] = {}
         if np.isin(data.semantics, (0, 1)).all():  # a power leaves these as they are
@@ -114,9 +142,21 @@ class Recipe:
         return build(self.code.schema, self.settings | dict(changes))
 
     def options(self) -> list[dict[str, Any]]:
-        """Each combination of cheap settings. Those that can share synthetic rows stand together."""
+        """Each combination of cheap settings that differs in effect. Those that share synthetic rows stand together."""
         names = sorted(self.cheap, key=lambda name: (name.startswith("names."), name.startswith("classifier.")))
-        return [dict(zip(names, values, strict=True)) for values in itertools.product(*(self.cheap[n] for n in names))]
+        options = [dict(zip(names, each, strict=True)) for each in itertools.product(*(self.cheap[n] for n in names))]
+        if len(self.cheap.get("classifier.kind", ())) < 2:
+            return options
+        distinct: dict[str, dict[str, Any]] = {}
+        for option in options:
+            distinct.setdefault(repr(_without(option, unused(self.build(option)))), option)
+        return list(distinct.values())
+
+    def starts(self) -> list[dict[str, Any]]:
+        """The searched settings that are tried first: the defaults, and then the same in any other feature space."""
+        defaults = {name: self.settings[name] for name in self.space}
+        others = [kind for kind in self.space.get("space.kind", []) if kind != defaults["space.kind"]]
+        return [defaults, *(defaults | {"space.kind": kind} for kind in others)]
 
     def fixing(self, values: Mapping[str, Any]) -> "Recipe":
         space, cheap = _without(self.space, values), _without(self.cheap, values)
@@ -174,6 +214,12 @@ def _first_trial(settings: dict[str, Any], searched: dict[str, Any]) -> dict[str
         elif settings[name] not in values:
             found[name] = values[0]
     return found
+
+
+def _size(values: Any) -> int:
+    if isinstance(values, list):
+        return len(values)
+    return values["high"] - values["low"] + 1 if isinstance(values["low"], int) else sys.maxsize
 
 
 def _ends(values: Any) -> list[Any]:

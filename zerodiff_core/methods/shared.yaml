@@ -3,7 +3,8 @@
 
 fast:
   settings:
-    checkpoints: 4
+    checkpoints: 6
+    stop_early: true
     names.weight: 1
     space.kind: whiten
     space.power: 0.5
@@ -12,7 +13,7 @@ fast:
     model.semantics.kind: centred
     model.semantics.power: 1
     model.semantics.flatten: 0.15
-    model.length: 120
+    model.length: 800
     model.shortcut: 3
     model.unit: iterations
     model.batch: 128
@@ -29,6 +30,7 @@ fast:
     classifier.lr: 1.0e-3
     classifier.shortcut: 3
     classifier.seen_odds: 30
+    classifier.borrowing: 1
   space:
     names.weight: [4, 2, 1, 0.5, 0.25, 0]  # ties go to the first, and little data cannot tell them apart
     space.shrinkage: [0.3, 0.6, 0.85]
@@ -48,6 +50,7 @@ paper:
     extractor.optimizer: sgd
     extractor.lr: 2.5e-3
     checkpoints: 10
+    stop_early: false
     space.kind: minmax
     space.power: 1
     model.semantics.kind: raw

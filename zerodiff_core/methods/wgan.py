@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from zerodiff_core.nets.critic import Critic, adapt_penalty
-from zerodiff_core.nets.layers import Generating
+from zerodiff_core.nets.layers import Generating, noise
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.stages.settings import ModelSettings
+from zerodiff_core.stages.settings import SpreadSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ModelSettings):
+class Settings(SpreadSettings):
     hidden: int = setting("Hidden units", 1, default=256)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
@@ -27,10 +27,16 @@ class Settings(ModelSettings):
     )
 
 
-SETTINGS = {"model.length": 240}
+SETTINGS = {"model.energy": 1}
 PRESETS = {
     "paper": {
-        "settings": {"model.hidden": 4096, "model.latent": 0, "model.critic_hidden": 4096, "model.critic_steps": 5}
+        "settings": {
+            "model.hidden": 4096,
+            "model.latent": 0,
+            "model.critic_hidden": 4096,
+            "model.critic_steps": 5,
+            "model.energy": 0,
+        }
     }
 }
 
@@ -45,20 +51,26 @@ class Wgan(Model):
         super().__init__(problem, settings)
         self.latent = settings.latent or self.a_width
         self.generator = Generating(
-            self.latent + self.a_width, settings.hidden, self.width, self.a_width, settings.shortcut
+            self.latent + self.a_width,
+            settings.hidden,
+            self.width,
+            self.a_width,
+            settings.shortcut,
+            scale=self.noise_scale(),
         )
         self.critic = Critic(self.width, self.a_width, settings.critic_hidden)
         self.penalty = nn.Buffer(torch.tensor(float(settings.penalty)))
 
     def synthesize(self, a: Tensor) -> Tensor:
-        return self.activate(self.decode(torch.randn(len(a), self.latent, device=a.device), a))
+        return self.activate(self.decode(noise(len(a), self.latent, a.device, paired=not self.training), a))
 
     def decode(self, z: Tensor, a: Tensor) -> Tensor:
         return self.generator(z, a)
 
     def fake(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensors]:
         """The rows that the critic judges in training, and any loss terms of making them."""
-        return self.synthesize(a), {}
+        fake = self.synthesize(a)
+        return fake, self.energy_terms(fake, x, lambda: self.synthesize(a))
 
     def real_terms(self, x: Tensor, labels: Tensor, a: Tensor) -> Tensors:
         """Further terms of the critic's update."""

@@ -1,48 +1,49 @@
-"""Gaussian densities of groups of classes."""
+"""Gaussian densities of classes, and of mixtures of classes."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from zerodiff_core.runtime.tensors import Tensors
 
 MOST_VALUES = 2_000_000  # in all full covariances together
 ROWS_A_COLUMN = 4  # that a full covariance needs, lest it overfit, or lead to single rows
 
 
-class Gaussians(nn.Module):
-    def __init__(self, count: int, width: int, full: bool) -> None:
-        """Covariances are diagonal unless `full`, or where full ones would be too large."""
-        super().__init__()
-        self.full = full and count * width**2 <= MOST_VALUES
-        self.centre = nn.Buffer(torch.zeros(width))
-        self.quadratic = nn.Buffer(torch.zeros(width, count * width if self.full else count))
-        self.linear, self.constant = nn.Buffer(torch.zeros(width, count)), nn.Buffer(torch.zeros(count))
+def moments(x: Tensor, labels: Tensor, full: bool) -> Tensor:
+    """[classes, 1 + k, width]: each class's mean row, and the means of its columns' products, or of their squares.
 
-    def fit(self, x: Tensor, labels: Tensor, groups: Tensor, smoothing: float) -> None:
-        """`groups` is [classes, count], with 1 where a class's rows belong to a Gaussian."""
-        self.centre.copy_(x.mean(0))
-        x, groups, counts = (x - self.centre).double(), groups.double().T, labels.bincount()
-        rows, by_class = (groups @ counts.double()).clamp_min(1)[:, None], x[labels.argsort()].split(counts.tolist())
-        mean = groups @ torch.stack([own.sum(0) for own in by_class]) / rows
-        floor = smoothing * x.square().mean(0) + 1e-12
-        variance = (groups @ torch.stack([own.square().sum(0) for own in by_class]) / rows - mean.square()).clamp_min(0)
-        if self.full:
-            products = groups @ torch.stack([(own.T @ own).flatten() for own in by_class]) / rows
-            covariance = products.view(len(mean), -1, x.shape[1]) - mean[:, :, None] * mean[:, None]
-            enough = rows[:, :, None] >= ROWS_A_COLUMN * x.shape[1]
-            covariance = torch.where(enough, covariance, variance.diag_embed()) + floor.diag()
-            precision, log_det = covariance.inverse(), covariance.logdet()
-            quadratic, linear = precision.flatten(0, 1), (precision @ mean[:, :, None])[:, :, 0]
-        else:
-            quadratic, log_det = 1 / (variance + floor), (variance + floor).log().sum(1)
-            linear = quadratic * mean
-        self.quadratic.copy_(-quadratic.T / 2)
-        self.linear.copy_(linear.T)
-        self.constant.copy_(rows[:, 0].log() - ((linear * mean).sum(1) + log_det) / 2)
+    A mixture of classes has the same mixture of their moments.
+    """
+    by_class = x[labels.argsort()].double().split(labels.bincount().tolist())
+    products = [own.T @ own if full else own.square().sum(0, keepdim=True) for own in by_class]
+    return torch.stack(
+        [torch.cat([own.sum(0, keepdim=True), each]) / len(own) for own, each in zip(by_class, products, strict=True)]
+    )
 
-    def forward(self, x: Tensor) -> Tensor:
-        """[rows, count]: the logarithm of each density times its share of the rows, up to a constant."""
-        x = x - self.centre
-        if self.full:
-            squares = ((x @ self.quadratic).view(-1, len(self.constant), x.shape[1]) @ x[:, :, None])[:, :, 0]
-        else:
-            squares = x.square() @ self.quadratic
-        return squares + x @ self.linear + self.constant
+
+def fit_gaussians(moments: Tensor, floor: Tensor | float, diagonal: Tensor | None = None) -> Tensors:
+    """`floor` is added to each variance. Those Gaussians that are marked `diagonal` drop their covariances."""
+    mean, products = moments[:, 0], moments[:, 1:]
+    floor = floor + torch.zeros_like(mean)
+    if products.shape[1] > 1:
+        covariance = products - mean[:, :, None] * mean[:, None]
+        if diagonal is not None:
+            covariance = torch.where(diagonal[:, None, None], covariance.diagonal(0, 1, 2).diag_embed(), covariance)
+        covariance = covariance + floor.diag_embed()
+        precision, log_det = covariance.inverse(), covariance.logdet()
+        quadratic, linear = precision.flatten(0, 1), (precision @ mean[:, :, None])[:, :, 0]
+    else:
+        variance = (products[:, 0] - mean.square()).clamp_min(0) + floor
+        quadratic, linear, log_det = 1 / variance, mean / variance, variance.log().sum(1)
+    constant = -((linear * mean).sum(1) + log_det) / 2
+    return {"quadratic": -quadratic.T.float() / 2, "linear": linear.T.float(), "constant": constant.float()}
+
+
+def log_densities(gaussians: Tensors, x: Tensor) -> Tensor:
+    """[rows, Gaussians], up to a constant."""
+    quadratic, constant = gaussians["quadratic"], gaussians["constant"]
+    if quadratic.shape[1] > len(constant):
+        squares = ((x @ quadratic).view(-1, len(constant), x.shape[1]) * x[:, None]).sum(2)
+    else:
+        squares = x.square() @ quadratic
+    return squares + x @ gaussians["linear"] + constant

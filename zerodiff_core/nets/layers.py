@@ -18,11 +18,20 @@ from zerodiff_core.runtime.hardware import Hardware
 LEAK = 0.2
 QUIET = 1e-4  # a start that is any louder survives short training as noise on unseen classes
 TILE = 1 << 19  # weights in a tile
+LOG_SCALE = 0.25  # of the outputs that scale the noise, which would otherwise learn each class by heart
 
 
 def product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
     """`left @ right`, computed in `right`'s precision and returned as `dtype`."""
     return (left.to(right.dtype) @ right).to(dtype)
+
+
+def noise(rows: int, width: int, device: torch.device, paired: bool = False) -> Tensor:
+    """Standard normal. Paired, every second row is the opposite of the one before, so a mean of few rows is exact."""
+    if not paired:
+        return torch.randn(rows, width, device=device)
+    half = torch.randn((rows + 1) // 2, width, device=device)
+    return torch.stack([half, -half], dim=1).flatten(0, 1)[:rows]
 
 
 class Weight(nn.Module):
@@ -108,16 +117,35 @@ class Shortcut(nn.Module):
 
 
 class Generating(Mlp):
-    """A generator's two layers on [z, a, ...], with a shortcut."""
+    """A generator's two layers on [z, a, ...], with a shortcut.
 
-    def __init__(self, inputs: int, hidden: int, outputs: int, a_width: int, gain: float, std: float = 0) -> None:
+    Given a `scale` to start from, it also gives each output noise of its own, and learns how much.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int,
+        outputs: int,
+        a_width: int,
+        gain: float,
+        std: float = 0,
+        scale: Tensor | None = None,
+    ) -> None:
+        outputs *= 1 if scale is None else 2
         super().__init__(inputs, hidden, outputs, std=std)
         self.shortcut = Shortcut(a_width, outputs, gain)
+        self.scale = None if scale is None else nn.Buffer(scale)
         if not std:
             self.layers[1].weight.normal_(std=QUIET)
 
     def finish(self, hidden: Tensor, a: Tensor) -> Tensor:
-        return self.shortcut(self.layers[1](hidden), a)
+        output: Tensor = self.shortcut(self.layers[1](hidden), a)
+        if self.scale is None:
+            return output
+        mean, log_scale = output.chunk(2, dim=1)
+        draws = noise(len(mean), len(self.scale), mean.device, paired=not self.training) * self.scale
+        return torch.addcmul(mean, (LOG_SCALE * log_scale).clamp_max(5).exp(), draws)
 
     def forward(self, z: Tensor, a: Tensor, *others: Tensor) -> Tensor:  # type: ignore[override]
         return self.finish(self.activation(self.layers[0](z, a, *others)), a)

@@ -10,6 +10,15 @@ def reconstruction_loss(output: Tensor, x: Tensor, bounded: bool) -> Tensor:
     return loss(output, x, reduction="sum") / len(x)
 
 
+def energy_score(first: Tensor, second: Tensor, x: Tensor) -> Tensor:
+    """Of two draws for each real row. Squared error is least at the mean, and this when the draws spread as x does.
+
+    It is scaled to the size of a squared error between rows of unit variance.
+    """
+    distances = torch.stack([first - x, second - x, first - second]).norm(dim=2).mean(1)
+    return (distances[0] + distances[1] - distances[2]) * x.shape[1] ** 0.5
+
+
 def draw_latent(encoded: Tensor) -> tuple[Tensor, Tensor]:
     """From an encoder's mean and log variance, side by side: a draw of z, and the KL term."""
     mean, log_variance = encoded.chunk(2, dim=1)

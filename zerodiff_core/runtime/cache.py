@@ -10,7 +10,6 @@ from filelock import FileLock
 from safetensors import SafetensorError
 
 from zerodiff_core.runtime import tensors
-from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.tensors import Tensors
 
 RESUME = "resume"
@@ -38,7 +37,7 @@ class Cache:
 
     def put(self, key: str, entry: str, value: Tensors) -> None:
         checked = value | {"checksum": torch.tensor(tensors.checksum(value))}
-        write_whole(self.path(key, entry), tensors.as_bytes(checked))
+        tensors.save(checked, self.path(key, entry))
         self.trim()
 
     def drop(self, key: str, entry: str) -> None:

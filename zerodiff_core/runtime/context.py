@@ -72,13 +72,18 @@ class Runtime:
             self.waited_seconds += time.perf_counter() - start
             yield
 
-    def fetch(self, key: str, entry: str, compute: Callable[[], Tensors]) -> Tensors:
-        """The stored entry, or a new one. The caller holds `exclusively(key)`."""
-        cost = self.costs.setdefault(key.partition("-")[0], StageCost())
+    def stored(self, key: str, entry: str) -> Tensors | None:
         if (value := self.cache.get(key, entry, self.hardware.device)) is not None:
+            cost = self._cost(key)
             cost.reused += 1
             cost.saved_seconds += value.pop("seconds").item()
+        return value
+
+    def fetch(self, key: str, entry: str, compute: Callable[[], Tensors]) -> Tensors:
+        """The stored entry, or a new one. The caller holds `exclusively(key)`."""
+        if (value := self.stored(key, entry)) is not None:
             return value
+        cost = self._cost(key)
         start, waited, staged = time.perf_counter(), self.waited_seconds, self.staged_seconds
         value = {name: tensor.contiguous() for name, tensor in sorted(compute().items())}  # as if it had been loaded
         seconds = time.perf_counter() - start - (self.waited_seconds - waited)
@@ -91,3 +96,6 @@ class Runtime:
     def once(self, key: str, compute: Callable[[], Tensors]) -> Tensors:
         with self.exclusively(key):
             return self.fetch(key, "result", compute)
+
+    def _cost(self, key: str) -> StageCost:
+        return self.costs.setdefault(key.partition("-")[0], StageCost())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,18 +16,23 @@ FORMULA = r"(?s)^([=+@\t\r]|-$|-.*[^0-9.])"
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    """Replace `path` with all that is written, or leave it as it was."""
+def drafting(path: Path) -> Iterator[Path]:
+    """A file to write, which then replaces `path`. After an error `path` is as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")  # hosts that share a disk share pids too
     try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
+        yield draft
+        with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def write_whole(path: Path, content: bytes | str) -> None:

@@ -1,5 +1,6 @@
 """Where a fit runs, and in which precision."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.runtime.card import card_fault
 from zerodiff_core.runtime.keys import derive_seed
 
 
@@ -20,10 +22,14 @@ class Hardware:
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1, spare: int = 0) -> "Hardware":
         """`spare` threads serve the encoders alone."""
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device is cuda, but this PyTorch finds no GPU")
+        if device != "cpu":
+            fault = card_fault()
+            usable = not fault and torch.cuda.is_available()
+            if device == "cuda" and not usable:
+                raise InputError(f"device is cuda, but {fault or 'this PyTorch finds no GPU'}")
+            if fault:
+                print(f"Computing on the CPU, since {fault}.", file=sys.stderr)
+            device = "cuda" if usable else "cpu"
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(device) else "float32"
         return cls(device, precision, threads, spare)
@@ -57,7 +63,7 @@ class Hardware:
     def sharing_card(self, sharers: int) -> Iterator[None]:
         """Keep to one share of a GPU's memory, so that the run that needs more fails, and not its neighbours."""
         if self.device == "cuda":
-            torch.cuda.set_per_process_memory_fraction(1 / sharers)
+            torch.cuda.set_per_process_memory_fraction(1 / max(sharers, 1))
         try:
             yield
         finally:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,3 +20,17 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             if len(coming) > THREADS:
                 yield coming.popleft().result()
         yield from (each.result() for each in coming)
+
+
+class Ahead(Generic[R]):
+    """Works on the items that will be asked for next."""
+
+    def __init__(self, function: Callable[[int], R]) -> None:
+        self.function, self.pool = function, ThreadPoolExecutor(THREADS)
+        self.coming: dict[int, Future[R]] = {}
+
+    def expect(self, items: Iterable[int]) -> None:
+        self.coming = {item: self.pool.submit(self.function, item) for item in set(items)}
+
+    def take(self, item: int) -> R:
+        return self.coming[item].result() if item in self.coming else self.function(item)

@@ -1,7 +1,7 @@
 """The final classifiers, on one or both of the views v and r.
 
 All give scores in a unit that does not grow with the number of rows or classes, so that a penalty chosen on the
-folds carries to the full fit: a cosine, or twenty nats.
+folds carries to the full fit: a cosine, twenty nats, or two nats a column.
 """
 
 from dataclasses import replace
@@ -12,7 +12,8 @@ from torch.nn.functional import cross_entropy, normalize
 
 from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.layers import Generating, Linear, place
-from zerodiff_core.runtime.tensors import Tensors
+from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.gaussian_classifier import fit_gaussian_classifier, gaussian_scores
 from zerodiff_core.stages.settings import ClassifierSettings
 from zerodiff_core.stages.synthesis import TrainingSet
 
@@ -24,7 +25,7 @@ ZLA_TEMPERATURE, ZLA_BATCH, ZLA_HIDDEN = 0.04, 512, 256
 
 
 def fit_classifier(training: TrainingSet, settings: ClassifierSettings) -> Tensors:
-    """A `VIEW.weight` for each view that it reads, and a `bias`. With a `VIEW.centre`, rows get unit length first."""
+    """A `bias`, and a `VIEW.weight` or `VIEW.gaussians` for each view read. A `VIEW.centre` asks for unit length."""
     shares = {"v": 1 - settings.r_weight, "r": settings.r_weight}
     shares = (
         {view: share for view, share in shares.items() if share}
@@ -34,6 +35,9 @@ def fit_classifier(training: TrainingSet, settings: ClassifierSettings) -> Tenso
     if settings.kind == "softmax":
         return _fit_softmax(training, list(shares), settings)
     classifier: Tensors = {"bias": training.a.new_zeros(len(training.a))}
+    if settings.kind == "gaussian":
+        view = max(training.real)  # v, if there is one
+        return classifier | nest(**{f"{view}.gaussians": fit_gaussian_classifier(training, view, settings.borrowing)})
     for view, share in shares.items():
         centre, real = training.real_means[view]
         key = view, replace(settings, r_weight=0, smoothing=0, crowding=0)
@@ -55,6 +59,8 @@ def classify(classifier: Tensors, views: Tensors) -> Tensor:
         if (weight := classifier.get(f"{view}.weight")) is not None:
             centre = classifier.get(f"{view}.centre")
             scores = torch.addmm(scores, x if centre is None else normalize(x - centre), weight)
+        elif gaussians := part(classifier, f"{view}.gaussians"):
+            scores = scores + gaussian_scores(gaussians, x)
     return scores
 
 

@@ -20,6 +20,9 @@ def class_means(x: Tensor, labels: Tensor) -> Tensor:
 
 def fit_space(x: Tensor, labels: Tensor, settings: SpaceSettings) -> Tensors:
     """No column's unit or origin changes what `apply_space` gives, but for a network's output: see `units`."""
+    if settings.kind == "standard":
+        unit = torch.where(x.amax(0) > x.amin(0), x.std(0), torch.inf)
+        return {"origin": x.mean(0), "unit": unit, "power": torch.tensor(1.0)}
     origin, span, skewed = zero_to_one(x)
     # Rectified features have a few large values and many near the lowest. A root makes them more like a Gaussian.
     power = settings.power if skewed else 1.0

@@ -42,8 +42,10 @@ class TuningTrainer:
         labels: Tensor,
         settings: ExtractorSettings,
         hardware: Hardware,
+        expect: Callable[[Tensor], None] = lambda positions: None,
     ) -> None:
-        """`features` runs the network that `tuned` is part of, on these positions in `labels`."""
+        """`features` runs the network that `tuned` is part of, on positions in `labels`. `expect` is told the next."""
+        self.expect = expect
         self.loss, self.tuned, self.features, self.labels = loss, tuned, features, labels
         self.settings, self.hardware = settings, hardware
         self.steps, self.count = tuning_steps(len(labels), settings), torch.tensor(0)
@@ -69,6 +71,7 @@ class TuningTrainer:
         rows = self.order[done * settings.batch :][: settings.batch]
         with torch.autocast(hardware.device, torch.bfloat16, enabled=hardware.precision == "bfloat16"):
             x, labels = self.features(rows), self.labels[rows].to(hardware.device)
+        self.expect(self.order[(done + 1) * settings.batch :][: settings.batch])
         if self.loss == "ce":
             loss = cross_entropy(self.head(x), labels)
         else:  # two views of each row give it a positive even where its class has no other row

@@ -49,7 +49,11 @@ class Fitted:
             pipeline, synthesize = self.pipeline, partial(self.synthesize, settings=settings)
             n_syn = settings.synthesis.n_syn if hasattr(settings, "synthesis") else 1
             real = self.checkpoint.real
-            self._latest = key, TrainingSet(pipeline.task, pipeline.hardware, real, self.semantics, synthesize, n_syn)
+            moments = self.checkpoint.state.get(f"classifier.{max(real)}.gaussians.moments")
+            self._latest = (
+                key,
+                TrainingSet(pipeline.task, pipeline.hardware, real, self.semantics, synthesize, n_syn, moments),
+            )
         return self._latest[1]
 
     def classifier(self, settings: Any) -> Tensors:

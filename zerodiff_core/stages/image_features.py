@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -24,6 +25,7 @@ from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.keys import derive_seed
 from zerodiff_core.runtime.rehearsal import Rehearsal
 from zerodiff_core.runtime.tensors import Tensors, nest
+from zerodiff_core.runtime.threads import Ahead
 from zerodiff_core.stages.fine_tuning import TuningTrainer, tuning_steps
 from zerodiff_core.stages.settings import ExtractorSettings
 from zerodiff_core.stages.training import Training
@@ -79,7 +81,11 @@ class Tuning:
         def features(positions: Tensor) -> Tensor:
             return extractor.finish(self._started(rows[positions.numpy()], augment=extractor.whole))
 
-        return TuningTrainer(self.loss, extractor.tuned, features, labels, self.settings, self.runtime.hardware)
+        def expect(positions: Tensor) -> None:
+            if extractor.whole:
+                self._ahead.expect(rows[positions.numpy()].tolist())
+
+        return TuningTrainer(self.loss, extractor.tuned, features, labels, self.settings, self.runtime.hardware, expect)
 
     def _extract(self, rows: Indices) -> Tensor:
         extractor = self._extractor()
@@ -98,6 +104,12 @@ class Tuning:
     def _frozen(self) -> Extractor:
         return self._extractor()
 
+    @cached_property
+    def _ahead(self) -> Ahead[Image.Image]:
+        """Training images, decoded while the step before runs, and at no more than twice the size that it needs."""
+        images, side = self.images, 2 * self.pretrained.description["size"]
+        return Ahead(lambda row: shown(images.read(row), side))
+
     def _started(self, rows: Indices, augment: bool = False) -> Tensor:
         if isinstance(self.runtime, Rehearsal):  # it reads one entry's images
             rows = rows % CHUNK
@@ -107,7 +119,8 @@ class Tuning:
 
     def _start(self, rows: Indices, augment: bool = False) -> Tensor:
         def read(row: int, draw: list[float]) -> Any:
-            image = extractor.prepare(shown(self.images.read(row)), ZOOM if augment else 1, draw[:2])
+            original = self._ahead.take(row) if augment else shown(self.images.read(row))
+            image = extractor.prepare(original, ZOOM if augment else 1, draw[:2])
             return image[:, ::-1] if draw[2] < 0.5 else image
 
         extractor = self._frozen

@@ -15,8 +15,10 @@ from torch import Tensor, nn
 
 from zerodiff_core.errors import BrokenMethod
 from zerodiff_core.nets.adam import Adam
+from zerodiff_core.nets.losses import energy_score, reconstruction_loss
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.batches import Batches
+from zerodiff_core.stages.feature_space import class_means
 from zerodiff_core.stages.settings import GenerativeSettings, SharedSettings, TrainedSettings
 
 Sampler = Callable[[Tensor, Any], Tensors]  # from class numbers and all settings, to a row of each view for each
@@ -109,6 +111,26 @@ class Model(nn.Module):
 
     def activate(self, output: Tensor) -> Tensor:
         return output.sigmoid() if self.problem.bounded else output
+
+    def noise_scale(self) -> Tensor | None:
+        """For a `Generating` that the energy score teaches: each column's deviation within classes."""
+        x, labels = self.problem.x, self.problem.labels
+        if not self.settings.energy:
+            return None
+        if self.problem.bounded:  # the noise is added to logits
+            return torch.ones_like(x[0])
+        return (x - class_means(x, labels)[labels]).square().mean(0).sqrt().clamp_min(0.01)
+
+    def energy_terms(self, fake: Tensor, x: Tensor, draw_again: Callable[[], Tensor]) -> Tensors:
+        """For the generator's update. `draw_again` gives other fake rows for the same real ones."""
+        if not (self.settings.energy and torch.is_grad_enabled()):
+            return {}
+        return {"energy": self.settings.energy * energy_score(fake, draw_again(), x)}
+
+    def rebuilding_terms(self, output: Tensor, x: Tensor, decode_again: Callable[[], Tensor]) -> Tensors:
+        """A VAE's: the energy score if there is one, since squared error would silence the noise."""
+        energy = self.energy_terms(self.activate(output), x, lambda: self.activate(decode_again()))
+        return energy or {"reconstruction": reconstruction_loss(output, x, self.problem.bounded)}
 
     def descend(self, loss: Tensor, *children: str) -> None:
         """Update these children, and forget the gradients of the others."""

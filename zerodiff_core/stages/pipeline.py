@@ -15,7 +15,7 @@ from zerodiff_core.stages.feature_space import apply_semantics, apply_space, fit
 from zerodiff_core.stages.model import Model, Problem, Scorer
 from zerodiff_core.stages.model_trainer import ModelTrainer, build, load, solve
 from zerodiff_core.stages.task import Checkpoint, Task
-from zerodiff_core.stages.training import Trainer, Training, iterations
+from zerodiff_core.stages.training import Trainer, Training, iterations, spaced
 from zerodiff_core.stages.views import FeatureSpaces, apply_layer
 
 
@@ -57,12 +57,13 @@ class Pipeline:
             with self.hardware.stream(task.stream, kind.stage, "start"):
                 return iter([(0, solve(build(kind, problem, own), self.hardware))])
         rows = self.keys[kind.view] if problem.r is None else self.keys
-        inputs = rows, task.semantics.cpu().numpy(), own, checkpoints, task.stream, *trainer_inputs
+        stops = spaced(iterations(own, len(problem.x)), checkpoints, getattr(self.settings, "stop_early", False))
+        inputs = rows, task.semantics.cpu().numpy(), own, stops, task.stream, *trainer_inputs
         key = runtime.key(kind.stage, Pipeline, kind, *inputs)
         self.training = Training(
             kind.stage, key, task.stream, lambda: trainer(build(kind, problem, own), self.hardware), runtime
         )
-        return self.training.checkpoints(iterations(own, len(problem.x)), checkpoints)
+        return self.training.checkpoints(stops)
 
     def models(self, checkpoint: Checkpoint) -> list[Model]:
         """Each stage's model, as it stood at the checkpoint."""

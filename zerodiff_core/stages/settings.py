@@ -68,13 +68,16 @@ class NameSettings:
 
 @dataclass(frozen=True)
 class SpaceSettings:
-    kind: Literal["whiten", "minmax"] = setting("Whitened directions between classes, or each column scaled to 0..1")
+    kind: Literal["whiten", "minmax", "standard"] = setting(
+        "Whitened directions between classes, each column scaled to 0..1, or each to a variance of 1"
+    )
     power: float = setting("Features that are never negative are raised to this power first", 0.01, 1)
     shrinkage: float = setting("Pull of the within-class covariance towards its mean variance", 0.01, 1)
     components: int = setting("Most directions that `whiten` keeps", 1)
 
     def unused(self) -> list[str]:
-        return ["shrinkage", "components"] if self.kind == "minmax" else []
+        whitening = ["shrinkage", "components"]
+        return {"whiten": [], "minmax": whitening, "standard": [*whitening, "power"]}[self.kind]
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,9 @@ class SynthesisSettings:
 
 @dataclass(frozen=True)
 class ClassifierSettings:
-    kind: Literal["cosine", "softmax", "zla"] = setting(
-        "Cosine to class means, the paper's linear softmax, or cosine to prototypes learnt with logit adjustment"
+    kind: Literal["cosine", "gaussian", "softmax", "zla"] = setting(
+        "Cosine to class means, a Gaussian for each class, the paper's linear softmax, or cosine to prototypes learnt "
+        "with logit adjustment"
     )
     r_weight: float = setting("Share of r, or of a baseline's embedding, in a cosine. 0 and 1 drop a view", 0, 1)
     smoothing: float = setting("Share of the model's own prototype of a seen class, against its real mean", 0, 1)
@@ -115,13 +119,21 @@ class ClassifierSettings:
     lr: float = setting("Adam's rate for `softmax` and `zla`")
     shortcut: float = setting("As a generator's `shortcut`, for the net of `zla`")
     seen_odds: float = setting("η of `zla`: the prior odds of the seen classes", 1e-6)
+    borrowing: float = setting(
+        "Share of an unseen class's Gaussian that comes from the seen classes described most like it",
+        0,
+        1,
+        default=1,
+    )
 
     def unused(self) -> list[str]:
-        return {
-            "cosine": ["epochs", "lr", "shortcut", "seen_odds"],
-            "softmax": ["smoothing", "crowding", "shortcut", "seen_odds"],
-            "zla": [],
+        used = {
+            "cosine": ["r_weight", "smoothing", "crowding"],
+            "gaussian": ["borrowing"],
+            "softmax": ["r_weight", "epochs", "lr"],
+            "zla": ["r_weight", "smoothing", "crowding", "epochs", "lr", "shortcut", "seen_odds"],
         }[self.kind]
+        return [name for name in vars(self) if name not in ("kind", *used)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +157,13 @@ class ModelSettings(SolverSettings):
     balanced: bool = setting("Draw each class equally often, and not each row")
 
 
+@dataclass(frozen=True, kw_only=True)
+class SpreadSettings(ModelSettings):
+    """What the built-in generators have."""
+
+    energy: float = setting("Weight of the energy score, which teaches the rows' spread; 0 adds no noise", default=0)
+
+
 @dataclass(frozen=True)
 class SharedSettings:
     """What every method has."""
@@ -157,6 +176,12 @@ class SharedSettings:
 @dataclass(frozen=True)
 class TrainedSettings(SharedSettings):
     checkpoints: int = setting("Points of the last network's training that validation chooses among", 1)
+    stop_early: bool = setting(
+        "Each checkpoint has twice the training of the one before, and the first that gains nothing in validation "
+        "ends it. Otherwise they are evenly spaced, and all are trained",
+        default=False,
+        kw_only=True,
+    )
 
 
 @dataclass(frozen=True)

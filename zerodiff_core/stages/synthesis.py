@@ -26,6 +26,7 @@ class TrainingSet:
     a: Tensor  # of all classes
     synthesize: Callable[[Tensor], Tensors]  # a row of each view, for each of these class numbers
     n_syn: int
+    stored_moments: Tensor | None = None  # of the seen classes, where `real` only stands in for their rows
     adjusted: dict[object, Tensor] = field(default_factory=dict)  # ZLA's prototypes, by what they depend on
 
     def stream(self, *name: str) -> AbstractContextManager[None]:
@@ -52,7 +53,14 @@ class TrainingSet:
     @cached_property
     def training_rows(self) -> tuple[Tensors, Tensor]:
         """The real rows and the unseen classes' synthetic ones, with their labels."""
-        chunks = [(self.task.labels, self.real), *self._draw(self.task.seen, self.scaled_n_syn)]
+        rows, labels = self.unseen_rows(self.scaled_n_syn)
+        return {view: torch.cat([x, rows[view]]) for view, x in self.real.items()}, torch.cat(
+            [self.task.labels, labels]
+        )
+
+    def unseen_rows(self, count: int) -> tuple[Tensors, Tensor]:
+        """So many for each unseen class, with their labels."""
+        chunks = list(self._draw(self.task.seen, count))
         rows = {view: torch.cat([views[view] for _, views in chunks]) for view in self.real}
         return rows, torch.cat([labels for labels, _ in chunks])
 

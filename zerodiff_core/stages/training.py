@@ -1,8 +1,8 @@
 """The one training loop: seeded, resumable, cached, and stopped by a loss that is not finite."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Protocol
@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from zerodiff_core.errors import Diverged
-from zerodiff_core.runtime.cache import RESUME
 from zerodiff_core.runtime.context import Runtime
 from zerodiff_core.runtime.tensors import Tensors, nest, part
+from zerodiff_core.stages.resume_state import ResumeState
 from zerodiff_core.stages.settings import ModelSettings
 
 # Steps between looks at the losses. Each stretch has its own random stream, so resuming needs no random state.
@@ -43,17 +43,26 @@ class Training:
     runtime: Runtime
 
     def __post_init__(self) -> None:
-        self.trainer: Trainer | None = None
+        self.running: tuple[Trainer, Callable[[int], Tensors]] | None = None  # with its step
         self.done = 0
-        self.saved = time.monotonic()
+        self.resume = ResumeState(self.key, self.runtime)
         self.losses: Tensors = {}  # of each step since the last checkpoint
 
-    def checkpoints(self, length: int, count: int = 1) -> Iterator[tuple[int, Tensors]]:
-        """Snapshots at `count` evenly spaced steps, the last of them at `length`."""
-        self.stops = sorted({math.ceil(length * (k + 1) / count) for k in range(count)})
-        with self.runtime.exclusively(self.key):
+    def checkpoints(self, stops: list[int]) -> Iterator[tuple[int, Tensors]]:
+        """Snapshots after these numbers of steps.
+
+        Stored ones are read with no lock. From the first that is missing, others wait for this training.
+        """
+        self.stops = stops
+        with ExitStack() as held:
             for stop in self.stops:
-                found = self.runtime.fetch(self.key, str(stop), partial(self._train_until, stop))
+                found = None if self.running else self.runtime.stored(self.key, str(stop))
+                if found is None:
+                    if not self.running:
+                        held.close()
+                        held.enter_context(self.runtime.exclusively(self.key))
+                        held.callback(self._leave)
+                    found = self.runtime.fetch(self.key, str(stop), partial(self._train_until, stop))
                 curves = {f"{self.stage}/{name}": curve.tolist() for name, curve in part(found, "curve").items()}
                 for point, step in enumerate(found["steps"].tolist()):
                     self.runtime.log(step, {name: curve[point] for name, curve in curves.items()})
@@ -61,45 +70,51 @@ class Training:
             self.finish()
 
     def finish(self) -> None:
-        """It will never go on, so the state that it would resume from can go."""
-        self.runtime.cache.drop(self.key, RESUME)
+        """It will never go on, so the state that it would resume from can go. A mere reader leaves it to its owner."""
+        if self.running:
+            self.resume.drop()
+
+    def _leave(self) -> None:
+        """Its CUDA graph goes before the next is made. Two that are alive at once are unsafe: PyTorch issue 193402."""
+        self.running = None
+        self.resume.wait()
 
     def last(self, length: int) -> Tensors:
-        return dict(self.checkpoints(length))[length]
+        return dict(self.checkpoints([length]))[length]
 
     def _train_until(self, stop: int) -> Tensors:
-        trainer = self.trainer or self._start(stop)
+        trainer, step = self.running = self.running or self._start(stop)
         while self.done < stop:
             if self.done in self.stops:
                 self.losses = {}
             next_stop = next(each for each in self.stops if each > self.done)
-            self._stretch(min(STRETCH - self.done % STRETCH, next_stop - self.done))
-            if time.monotonic() - self.saved > self.runtime.resume_seconds:
-                state = {str(index): tensor for index, tensor in enumerate(trainer.tensors())}
-                whole = nest(state=state, losses=self.losses) | {"done": torch.tensor(self.done)}
-                self.runtime.cache.put(self.key, RESUME, whole)
-                self.saved = time.monotonic()
+            self._stretch(step, min(STRETCH - self.done % STRETCH, next_stop - self.done))
+            self.resume.offer(partial(self._state, trainer))
         pieces = {name: losses.chunk(CURVE_POINTS) for name, losses in self.losses.items()}
         curve = {name: torch.stack([piece.mean() for piece in each]) for name, each in pieces.items()}
         steps = torch.tensor([len(piece) for piece in next(iter(pieces.values()))]).cumsum(0)
         return nest(snapshot=trainer.snapshot(), curve=curve) | {"steps": steps + stop - steps[-1]}
 
-    def _start(self, stop: int) -> Trainer:
+    def _state(self, trainer: Trainer) -> Tensors:
+        state = {str(index): tensor for index, tensor in enumerate(trainer.tensors())}
+        return nest(state=state, losses=self.losses) | {"done": torch.tensor(self.done)}
+
+    def _start(self, stop: int) -> tuple[Trainer, Callable[[int], Tensors]]:
         hardware = self.runtime.hardware
         with hardware.stream(self.stream, self.stage, "start"):
-            self.trainer = self.build()
-            step = stepper(self.trainer, hardware.device)
-        self.step: Callable[[int], Tensors] = lambda _: step()
-        saved = self.runtime.cache.get(self.key, RESUME, hardware.device)
+            trainer = self.build()
+            step = stepper(trainer, hardware.device)
+        saved = self.resume.load()
         if saved is not None and saved["done"] <= stop:
-            self.done, self.losses = int(saved["done"]), part(saved, "losses")
-            for index, tensor in enumerate(self.trainer.tensors()):
+            self.done = int(saved["done"])
+            self.losses = {name: losses.to(hardware.device) for name, losses in part(saved, "losses").items()}
+            for index, tensor in enumerate(trainer.tensors()):
                 tensor.data.copy_(saved[f"state.{index}"])
-        return self.trainer
+        return trainer, lambda _: step()
 
-    def _stretch(self, steps: int) -> None:
+    def _stretch(self, step: Callable[[int], Tensors], steps: int) -> None:
         with self.runtime.hardware.stream(self.stream, self.stage, self.done):
-            results = self.runtime.map(self.step, range(steps))
+            results = self.runtime.map(step, range(steps))
         names = list(results[0])
         losses = torch.stack([value for result in results for value in result.values()]).view(steps, -1)
         if not losses.isfinite().all():
@@ -113,6 +128,11 @@ class Training:
 
 def iterations(settings: ModelSettings, rows: int) -> int:
     return settings.length * (math.ceil(rows / settings.batch) if settings.unit == "epochs" else 1)
+
+
+def spaced(length: int, count: int, doubling: bool) -> list[int]:
+    """The steps of `count` checkpoints, the last of them at `length`."""
+    return sorted({math.ceil(length / 2**k if doubling else length * (k + 1) / count) for k in range(count)})
 
 
 def stepper(trainer: Trainer, device: str) -> Callable[[], Tensors]:

@@ -13,7 +13,7 @@ import textwrap
 from collections.abc import Sequence
 
 from zerodiff_core.errors import Diverged, InputError
-from zerodiff_sweep.cli import bench, data, predict, records, sweep, train
+from zerodiff_sweep.cli import bench, data, doctor, predict, records, sweep, train
 from zerodiff_sweep.process import describe_exit, spare_the_collector
 
 RESUMABLE = sweep.sweep, train.train
@@ -56,6 +56,6 @@ def _fail(status: int, *lines: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser("zerodiff", description="Fast, fair zero-shot learning experiments.")
     group = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (sweep, records, train, predict, data, bench):
+    for module in (sweep, records, train, predict, data, doctor, bench):
         module.add_commands(group)
     return root

@@ -27,8 +27,8 @@ def add_commands(group: Commands) -> None:
 
 
 def bench_step(args: Namespace) -> None:
+    from zerodiff_core.methods.step_timing import bench_trainer, median_step_seconds
     from zerodiff_core.runtime.hardware import Hardware
-    from zerodiff_sweep.benchmarks.step import bench_trainer, median_step_seconds
 
     hardware = Hardware.choose(args.device, args.precision, args.threads)
     trainer = bench_trainer(args.features, args.semantics, args.hidden, args.batch, hardware)

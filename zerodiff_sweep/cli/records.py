@@ -61,18 +61,18 @@ def logs(args: Namespace) -> bool:
 
 
 def stop(args: Namespace) -> None:
-    from zerodiff_sweep.launch.job import Job
+    from zerodiff_sweep.launch.submit import job_of
     from zerodiff_sweep.store.record import Record
 
-    Job.of(Record(args.folder)).stop()
+    job_of(Record(args.folder)).stop()
 
 
 def follow(record: "Record") -> bool:
-    from zerodiff_sweep.launch.job import Job
+    from zerodiff_sweep.launch.submit import job_of
     from zerodiff_sweep.report.files import rebuild
     from zerodiff_sweep.tracking.ui import how_to_open
 
-    job = Job.of(record)
+    job = job_of(record)
     print("Ctrl-C leaves the sweep running. `zerodiff logs` comes back here, and `zerodiff stop` ends it.", flush=True)
     succeeded = job.follow()
     record.refresh(adopt=True)

@@ -1,8 +1,7 @@
 """`zerodiff sweep`: running a study."""
 
-import os
 import time
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -10,10 +9,9 @@ from platformdirs import user_cache_path
 from zerodiff_core.errors import InputError
 from zerodiff_core.schema import leaves
 from zerodiff_sweep.cli.arguments import DATA_HELP, Commands, add_command, add_recipe, spec_keys
+from zerodiff_sweep.cli.clusters import add_cluster, artifacts_uri, check_cluster, new_job
 from zerodiff_sweep.cli.records import ARTIFACTS, follow
 from zerodiff_sweep.study.options import Options
-
-ARTIFACTS_HELP = "s3://bucket/folder, for the record, the models and the cache (default: $ZERODIFF_ARTIFACTS)"
 
 
 def add_commands(group: Commands) -> None:
@@ -23,42 +21,41 @@ def add_commands(group: Commands) -> None:
     parser.add_argument("--methods", metavar="A,B", help="methods, or variants that the spec defines")
     parser.add_argument("--ratios", metavar="1,0.3,0.1", help="shares of each seen class's rows to keep")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the sweep's folder (default: runs/STUDY)")
-    parser.add_argument("--cache", type=Path, metavar="DIR", help="the stage cache (default: in your cache folder)")
     parser.add_argument("--dry-run", action="store_true", help="show the plan and a time estimate")
-    parser.add_argument("--artifacts", metavar="URI", help=ARTIFACTS_HELP)
-    parser.add_argument(
-        "--cluster", type=Path, nargs="?", const="ray_cluster.yaml", metavar="FILE", help="run on this `ray up` cluster"
-    )
+    parser.add_argument("--as-in", type=Path, help=SUPPRESS)  # a job's remote.json, which says whose sweep --out is
+    add_cluster(parser)
     add_recipe(parser, *leaves(Options))
 
 
 def sweep(args: Namespace) -> bool:
     start = time.monotonic()
-    from zerodiff_sweep.launch import job
+    from zerodiff_core.runtime.files import write_whole
+    from zerodiff_sweep.launch.submit import submit
     from zerodiff_sweep.store.bucket import Bucket
-    from zerodiff_sweep.store.record import Record
+    from zerodiff_sweep.store.record import REMOTE, Record
     from zerodiff_sweep.study.spec import load_spec
 
-    if args.cache and args.cluster:
-        raise InputError("--cache is for this machine, and each node of a cluster has its own cache: leave it out")
+    check_cluster(args)
     spec = load_spec(args.study, spec_keys(args))
-    uri = args.artifacts or (args.cluster and job.artifacts_of(args.cluster)) or os.environ.get(ARTIFACTS)
-    record = Record(folder_of(args), uri)
+    if args.as_in:
+        write_whole(folder_of(args).expanduser() / REMOTE, args.as_in.read_bytes())
+    record = Record(folder_of(args), artifacts_uri(args))
+    job = new_job(args, record.folder) if args.cluster else None
     if args.artifacts and record.bucket != Bucket.at(args.artifacts):
         raise InputError(f"{record.folder} keeps its record in {record.bucket}: give --out another folder")
-    if args.cluster and not record.bucket:
+    if job and not job.shares_disk and not record.bucket:
         raise InputError(
-            f"a sweep on a cluster keeps its results in S3: fill in `artifacts` in {args.cluster}, "
-            f"or give --artifacts or {ARTIFACTS}"
+            f"a sweep on a Ray cluster keeps its results in S3: give --artifacts or {ARTIFACTS}, "
+            "or fill in `artifacts` in the cluster's file"
         )
     if record.bucket:
         record.check_bucket(write=True)
     from zerodiff_sweep.scheduling import driver, dry_run, request
 
     datasets = request.load_all(spec)
-    if args.cluster:
-        submitted = job.submit(args.cluster, spec, record, args.dry_run)
-        return submitted.follow() if args.dry_run else follow(record)
+    if job:
+        submit(job, spec, record, args.cache, args.dry_run)
+        return job.follow() if args.dry_run else follow(record)
     asked = request.Request.of(spec, datasets, request.find_site(spec.options, record.bucket))
     if args.dry_run:
         record.refresh()

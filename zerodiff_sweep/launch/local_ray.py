@@ -1,4 +1,4 @@
-"""A Ray that listens on loopback only, and connects to nothing off this machine."""
+"""A Ray on free ports and behind a token. Unless asked, it listens on loopback only, and connects to nothing else."""
 
 import gc
 import logging
@@ -42,12 +42,13 @@ def connect(**options: Any) -> None:
 
 
 @contextmanager
-def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
+def local_ray(cpus: int, gpus: int, data_bytes: int, networked: bool = False) -> Iterator[None]:
+    """If it is `networked`, other machines can join it with its token, which is then in the environment."""
     if "ray" in sys.modules and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0":  # it is read on import
         raise InputError("Ray is already imported, so it would listen on the network: call zerodiff_sweep.sweep()")
     os.environ.update(
         WORKER_ENVIRONMENT,
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system, this puts every socket on 127.0.0.1
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=str(int(networked)),  # on any system, 0 puts every socket on 127.0.0.1
         RAY_USAGE_STATS_ENABLED="0",
         RAY_ENABLE_MAC_LARGE_OBJECT_STORE="1",  # without these two, Ray refuses large data
         RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE="1",
@@ -55,6 +56,8 @@ def local_ray(cpus: int, gpus: int, data_bytes: int) -> Iterator[None]:
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         PYTHONUSERBASE=site.getuserbase(),  # packages stay in sight of a process with another home
     )
+    if networked:  # Ray's metrics ports ask for no token
+        os.environ.update(RAY_enable_metrics_collection="0", RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL="minor")
     import ray
 
     # Socket paths have a length limit that the usual temporary folder of macOS exceeds.

@@ -67,7 +67,8 @@ class Site:
     def __init__(self, options: Options) -> None:
         self.hardware = Hardware.choose(options.device, options.precision, options.threads)
         cpus = options.workers * options.threads or max(cores(), options.threads)
-        self.capacity = Capacity.of([Node(cpus, torch.cuda.device_count())], options)
+        self.gpus = torch.cuda.device_count() if self.hardware.device == "cuda" else 0
+        self.capacity = Capacity.of([Node(cpus, self.gpus)], options)
 
     def call(self, function: Callable[[], T]) -> T:
         """Run it where a trial would run."""
@@ -78,5 +79,5 @@ class Site:
 
     @contextmanager
     def ray(self, data_bytes: int) -> Iterator[Link]:
-        with local_ray(self.capacity.workers * self.capacity.threads, torch.cuda.device_count(), data_bytes):
+        with local_ray(self.capacity.workers * self.capacity.threads, self.gpus, data_bytes):
             yield Link(home=str(Path.home()))

@@ -86,7 +86,7 @@ def write_report(record: Record, summary: Summary, to_mlflow: bool, port: int = 
         files = _write_rows(record, "", manifest, summary.cells, ids)
         if superseded := [progress for progress in cells if not progress.cell.current]:
             _write_rows(record, "superseded/", manifest, superseded, ids)
-        write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(manifest, summary.cells)))
+        write_whole(folder / "comparisons.csv", as_csv(COMPARISONS, comparisons(*summary.shown)))
         update_journal(folder / "optuna.log", cells)
         files += ["comparisons.csv", "optuna.log", *write_page(record, summary, ids, link, 3 * pause + GRACE_SECONDS)]
         write_json(folder / STAMP, {"stamp": stamp, "files": files})

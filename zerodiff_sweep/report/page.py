@@ -96,7 +96,7 @@ def _figures(record: Record, summary: Summary, found: dict[str, Found]) -> tuple
         return {"files": list(images), "caption": picture.caption, "source": _embedded(images[f"{name}.svg"])}
 
     _drawn.clear()
-    _drawn[key] = list(map(shown, study_pictures(summary.cells))), list(map(shown, probe_pictures(found)))
+    _drawn[key] = list(map(shown, study_pictures(summary.shown[1]))), list(map(shown, probe_pictures(found)))
     return _drawn[key]
 
 
@@ -140,7 +140,9 @@ def _rerun(manifest: Manifest, progress: CellProgress) -> Spec:
     assert progress.winner
     variant = Variant(cell.recipe.method, cell.preset or "fast", progress.winner.settings(cell), {}, cell.recipe.source)
     where: Any = {"device": cell.device, "precision": cell.precision, "threads": progress.winner.threads or 1}
-    options = Options(1, cell.seeds, protocol["folds"], protocol["outer_split"], cell.adapt, **where)
+    draw = manifest.data[cell.dataset].get("draw")
+    where |= {name: protocol[name] for name in ("folds", "outer_split", "validation", "objective")}
+    options = Options(1, cell.seeds, class_splits=draw["number"] if draw else 0, adapt=cell.adapt, **where)
     data = manifest.data[cell.dataset].get("reference") or cell.dataset
     return Spec(cell.id, str(cell), [data], {cell.method: variant}, [cell.ratio], options, probes=cell.probes)
 

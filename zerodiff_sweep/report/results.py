@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 
 from zerodiff_core.evaluation.compare import h_range
 from zerodiff_sweep.report.intervals import interval
@@ -11,12 +12,12 @@ from zerodiff_sweep.report.tables import Table
 from zerodiff_sweep.report.verdicts import MARK, Group, by_seed, estimate_sentence, groups_of
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
-from zerodiff_sweep.store.run import Cell
 
 MAIN = {"t1": "T1", "u": "U", "s": "S", "h": "H"}
 SHOWN = MAIN | {"ausuc": "AUSUC", "h_no_penalty": "H, no penalty", "oracle_h": "oracle H"}
 ADAPTED = {"t1_adapted": "T1, adapted", "h_adapted": "H, adapted"}
 RANKED = "t1", "h", "ausuc", *ADAPTED  # U and S trade against each other, and the oracle's score is no result
+COLLAPSED, LEAST_SCATTER = "‡", 0.5
 TERMS = {
     "Kept": "The share of each seen class's training rows that the method was given.",
     "T1": "Accuracy on rows of unseen classes, choosing among the unseen classes only.",
@@ -30,7 +31,7 @@ TERMS = {
     "oracle H": "The best test H over a run's checkpoints, with no penalty, which is why it is often below H.",
     "Scatter": "How widely generated rows spread within a class, over how widely real ones do.",
     "Range of H": "A 95% interval over classes and seeds.",
-    "n": "The number of seeds.",
+    "n": "The number of seeds, or of class splits where the sweep has those.",
     "Trials": "The number of settings that the search tried.",
 }
 
@@ -42,12 +43,23 @@ def results_table(manifest: Manifest, cells: Sequence[CellProgress]) -> Table:
     scores = SHOWN | (ADAPTED if any(progress.cell.adapt for progress in cells) else {})
     header = ["Data", "Kept", "Method", *scores.values(), "Scatter"]
     header += ["Range of H", "n", "Trials"] if estimated else ["n", "Trials"]
-    extra = set(header[3:]) - {*MAIN.values(), *ADAPTED.values(), "Range of H"}
-    notes = [*_protocol_notes(manifest, cells), _setup_note([progress.cell for progress in cells])]
+    extra = set(header[3:]) - {
+        SHOWN[manifest.protocol.get("objective", "h")],
+        *MAIN.values(),
+        *ADAPTED.values(),
+        "Range of H",
+    }
+    notes = [*_protocol_notes(manifest, cells), _setup_note(cells)]
     if compared:
-        header.append(f"H against {groups[0].against or 'the best'}")
+        header.append(f"{groups[0].score} against {groups[0].against or 'the best'}")
         notes += _comparison_notes(groups)
-    notes += [*_revision_notes(cells), *_data_notes(manifest), *fault_lines(cells), *limit_notes(cells)]
+    notes += [
+        *_collapse_notes(cells),
+        *_revision_notes(cells),
+        *_data_notes(manifest),
+        *fault_lines(cells),
+        *limit_notes(cells),
+    ]
     table = Table(manifest.title, header, [], notes, extra=extra)
     for group in groups:
         for progress in group.cells:
@@ -56,7 +68,8 @@ def results_table(manifest: Manifest, cells: Sequence[CellProgress]) -> Table:
                 if rank and rank <= 2:
                     table.ranks[len(table.rows), header.index(scores[score])] = rank
             data, kept, method = progress.cell.columns
-            row = [data, kept, f"{method} {MARK}" if group.reads_names else method]
+            marks = [MARK] * group.reads_names + [COLLAPSED] * _has_collapsed(progress)
+            row = [data, kept, " ".join([method, *marks])]
             row += [_score(progress, name) for name in scores] + [_score(progress, "scatter", decimals=2)]
             if not progress.results:
                 row[3] = "failed" if progress.has_failed else "pending"
@@ -84,24 +97,37 @@ def _protocol_notes(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterat
         rows = "held-out rows"
     else:
         rows = "the test rows"
+    over = "seeds"
+    if manifest.protocol.get("redrawn"):
+        rows, over = "the test rows of n draws of the unseen classes", "draws, each a mean over its seeds"
     yield (
-        f"Mean per-class accuracy (%) on {rows}, with a 95% interval over seeds. T1 is of unseen classes among "
+        f"Mean per-class accuracy (%) on {rows}, with a 95% interval over {over}. T1 is of unseen classes among "
         "themselves. U is of unseen and S of seen classes among all, and H is their harmonic mean."
     )
     folds = counted(manifest.protocol["folds"], "class fold")
-    yield f"Settings, checkpoint and penalty were chosen on {folds} of training rows."
+    if manifest.protocol.get("validation") == "standard":
+        folds = "the standard validation classes"
+    objective = manifest.protocol.get("objective", "h")
+    aim = "" if objective == "h" else f", for {SHOWN[objective]}"
+    yield f"Settings, checkpoint and penalty were chosen on {folds} of training rows{aim}."
     if any(progress.cell.adapt for progress in cells):
         yield "An adapted score is of each half of the rows, after the other half was given with no labels."
     if any(progress.cell.recipe.reads_names for progress in cells):
         yield f"{MARK} The encoder of these rows has probably met the unseen classes' names. They are ranked apart."
 
 
-def _setup_note(cells: Sequence[Cell]) -> str:
+def _setup_note(all_cells: Sequence[CellProgress]) -> str:
+    cells = [progress.cell for progress in all_cells]
+
     def listed(values: Iterable[object], otherwise: str = "") -> str:
         return " or ".join(dict.fromkeys(str(value) for value in values if value)) or otherwise
 
     def setting(name: str) -> Iterator[object]:
-        return (cell.recipe.settings.get(name) for cell in cells)
+        """As validation chose it, where it has."""
+        return (
+            (each.winner.settings(each.cell) if each.winner else each.cell.recipe.settings).get(name)
+            for each in all_cells
+        )
 
     encoders = (" and ".join(cell.recipe.backbones) for cell in cells)
     most_trials, most_seeds = (max(getattr(cell, name) for cell in cells) for name in ("trials", "seeds"))
@@ -133,6 +159,20 @@ def _comparison_notes(groups: Sequence[Group]) -> Iterator[str]:
 def _space_differences(group: Group) -> list[str]:
     first, *others = (each.cell.recipe.settings | each.cell.recipe.space for each in group.cells)
     return [name for name in first if name.startswith("space.") and any(o.get(name) != first[name] for o in others)]
+
+
+def _has_collapsed(progress: CellProgress) -> bool:
+    """A method that gives one row a class, such as the closed form, has no spread to lose."""
+    scatters = [run.scores["scatter"] for run in progress.results if "scatter" in run.scores]
+    return any(scatters) and fmean(scatters) < LEAST_SCATTER
+
+
+def _collapse_notes(cells: Sequence[CellProgress]) -> Iterator[str]:
+    if any(map(_has_collapsed, cells)):
+        yield (
+            f"{COLLAPSED} This generator has collapsed: its rows spread less than {LEAST_SCATTER:g} times as widely "
+            "as real ones."
+        )
 
 
 def _revision_notes(cells: Sequence[CellProgress]) -> Iterator[str]:

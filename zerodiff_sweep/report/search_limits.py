@@ -29,8 +29,7 @@ def _signs(progress: CellProgress) -> Iterator[str]:
     winner, recipe = progress.winner, progress.cell.recipe
     if not winner:
         return
-    checkpoints = len(winner.choice.get("curve", []))
-    if checkpoints > 1 and winner.choice["checkpoint"] == checkpoints:
+    if winner.choice["checkpoint"] == recipe.settings.get("checkpoints", 1) > 1:
         yield "its best checkpoint was the last"
     for name, values in (recipe.space | recipe.cheap).items():
         if side := _edge(winner.settings(progress.cell)[name], values, recipe.limits[name]):

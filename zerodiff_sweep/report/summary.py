@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from zerodiff_sweep.report.notes import counted, fault_lines, reuse_lines
+from zerodiff_sweep.report.pooling import pooled
 from zerodiff_sweep.report.results import results_table
 from zerodiff_sweep.report.tables import Table, escaped
 from zerodiff_sweep.report.verdicts import findings
@@ -69,12 +70,17 @@ class Summary:
         return Table(self.manifest.title, header, rows, notes, cells=[progress.cell.id for progress in self.cells])
 
     @cached_property
+    def shown(self) -> tuple[Manifest, Sequence[CellProgress]]:
+        """A cell for each row of the table."""
+        return pooled(self.manifest, self.cells)
+
+    @cached_property
     def table(self) -> Table:
-        return results_table(self.manifest, self.cells)
+        return results_table(*self.shown)
 
     @cached_property
     def findings(self) -> list[tuple[str, str]]:
-        return findings(self.manifest, self.cells)
+        return findings(*self.shown)
 
     def description(self) -> str:
         """Markdown for MLflow, which puts no space between a table's columns."""

@@ -18,6 +18,7 @@ GREEK = "Delta alpha beta gamma kappa lambda mu sigma tau"
 LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "†": r"\dag{}"}
+    | {"‡": r"\ddag{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
     | {letter: f"$\\{name}$" for letter, name in zip("Δαβγκλμστ", GREEK.split(), strict=True)}
 )

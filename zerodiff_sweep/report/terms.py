@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from zerodiff_sweep.report.pooling import Pooled
 from zerodiff_sweep.store.progress import CellProgress
 
 # Splits, selection and scoring. A method's own code is what a comparison is about.
@@ -10,8 +11,8 @@ PROTOCOL_CODE = "zerodiff_core.evaluation.", "zerodiff_core.data.splits"
 
 
 def _trials(progress: CellProgress) -> str | None:
-    """Those that ran, whatever was asked for. A method with nothing to search would gain nothing from more."""
-    return str(progress.finished_trials) if progress.cell.recipe.space else None
+    """Those that ran, whatever was asked for. A method that has tried all it has would gain nothing from more."""
+    return str(progress.finished_trials) if progress.finished_trials < progress.cell.recipe.points else None
 
 
 def _seeds(progress: CellProgress) -> str:
@@ -23,6 +24,7 @@ def _seeds(progress: CellProgress) -> str:
 TERMS: dict[str, Callable[[CellProgress], str | None]] = {
     "trials": _trials,
     "seeds": _seeds,
+    "seeds in each class split": lambda progress: str(progress.cell.seeds) if isinstance(progress, Pooled) else None,
     "precision": lambda progress: progress.cell.precision,
 }
 

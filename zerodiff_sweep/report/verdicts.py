@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from zerodiff_core.data.splits import ROUGH_BELOW
-from zerodiff_core.evaluation.compare import FEWEST_SEEDS, ByClass, Difference, difference
+from zerodiff_core.evaluation.compare import FEWEST_SEEDS, SIDES, ByClass, Difference, difference
 from zerodiff_sweep.report.terms import unequal_terms
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
@@ -23,6 +23,12 @@ class Group:
 
     cells: list[CellProgress]
     against: str  # the method that others are set against, if not the best
+    objective: str = "h"
+
+    @property
+    def score(self) -> str:
+        """What the verdicts are on. AUSUC has no value for each class, and so no interval over classes."""
+        return "T1" if self.objective == "t1" else "H"
 
     @property
     def name(self) -> str:
@@ -55,15 +61,19 @@ class Group:
         if self.against:
             named = (each for each in candidates if each.cell.family == self.against)
             candidates = [each for each in named if each.cell.varied.items() <= progress.cell.varied.items()]
-        best = max(candidates, key=lambda each: _mean(each, "h"), default=None)
+        best = max(candidates, key=lambda each: _mean(each, self.score.lower()), default=None)
         return best if progress.results and best is not progress else None
+
+    def gap(self, first: CellProgress, second: CellProgress) -> Difference | None:
+        sides = ("t1",) if self.objective == "t1" else SIDES
+        return None if unequal_terms([first, second]) else difference(by_seed(first), by_seed(second), sides)
 
     def verdict(self, progress: CellProgress) -> str:
         """For the table's last column."""
         reference = self.reference(progress)
         if not reference:
             return ""
-        gap = _gap(progress, reference)
+        gap = self.gap(progress, reference)
         if not gap:
             return "unequal terms"
         if gap.clear:
@@ -75,15 +85,16 @@ class Group:
         if self.unequal:
             yield f"No verdict: the methods differ in {self.unequal}."
             return
-        top = max(_mean(each, "h") for each in self.scored)
-        leaders = [each.cell.method for each in self.scored if _mean(each, "h") == top]
+        top = max(_mean(each, self.score.lower()) for each in self.scored)
+        leaders = [each.cell.method for each in self.scored if _mean(each, self.score.lower()) == top]
         if len(leaders) > 1:
-            yield f"{' and '.join(leaders)} tie for the highest H, {top:.1f}."
+            yield f"{' and '.join(leaders)} tie for the highest {self.score}, {top:.1f}."
         else:
-            yield f"{leaders[0]} has {'the highest H,' if len(self.scored) > 1 else 'an H of'} {top:.1f}."
+            alone = "an H of" if self.score == "H" else "a T1 of"
+            yield f"{leaders[0]} has {f'the highest {self.score},' if len(self.scored) > 1 else alone} {top:.1f}."
         outcomes = defaultdict(list)
         for progress in self.scored:
-            if (reference := self.reference(progress)) and (gap := _gap(progress, reference)):
+            if (reference := self.reference(progress)) and (gap := self.gap(progress, reference)):
                 method, other = progress.cell.method, reference.cell.method
                 if gap.clear:
                     side = "above" if gap.mean > 0 else "below"
@@ -107,7 +118,8 @@ def groups_of(manifest: Manifest, cells: Sequence[CellProgress]) -> list[Group]:
     def place(progress: CellProgress) -> tuple[int, float, bool]:
         return datasets.index(progress.cell.dataset), -progress.cell.ratio, progress.cell.recipe.reads_names
 
-    return [Group(list(group), against) for _, group in itertools.groupby(sorted(cells, key=place), place)]
+    objective = manifest.protocol.get("objective", "h")
+    return [Group(list(group), against, objective) for _, group in itertools.groupby(sorted(cells, key=place), place)]
 
 
 def findings(manifest: Manifest, cells: Sequence[CellProgress]) -> list[tuple[str, str]]:
@@ -131,7 +143,7 @@ def comparisons(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterator[d
         for first, second in itertools.combinations(group.scored, 2):
             forth: dict[str, Any] = {"clear": False, "unequal": unequal_terms([first, second])}
             back = dict(forth)
-            if gap := _gap(first, second):
+            if gap := group.gap(first, second):
                 forth |= vars(gap) | {"clear": gap.clear}
                 back = forth | {"mean": -gap.mean, "low": -gap.high, "high": -gap.low}
             yield vars(first.cell) | forth | {"against": second.cell.method}
@@ -140,10 +152,6 @@ def comparisons(manifest: Manifest, cells: Sequence[CellProgress]) -> Iterator[d
 
 def by_seed(progress: CellProgress) -> dict[int, ByClass]:
     return {run.seed or 0: run.by_class for run in progress.results}
-
-
-def _gap(first: CellProgress, second: CellProgress) -> Difference | None:
-    return None if unequal_terms([first, second]) else difference(by_seed(first), by_seed(second))
 
 
 def _mean(progress: CellProgress, score: str) -> float:

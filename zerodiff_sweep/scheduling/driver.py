@@ -1,15 +1,14 @@
 """`zerodiff sweep`: runs what the record lacks, then reports."""
 
 import math
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from zerodiff_core.errors import InputError
 from zerodiff_sweep.console import console
+from zerodiff_sweep.launch.health import check_cache, on_any_node
 from zerodiff_sweep.report.files import refreshing, write_report
 from zerodiff_sweep.report.notes import counted, reuse_lines
 from zerodiff_sweep.report.summary import Summary
@@ -35,8 +34,8 @@ LAST_TRACKING_SECONDS = 10  # after Ctrl-C or an error
 
 def sweep(request: Request, record: Record, cache: Path, start: float, kind: type[Worker] = Worker) -> bool:
     """Whether every cell has all its scores, with no run left failed. `start` is when the time budget began."""
-    cache = _on_any_node(cache)
-    request.site.call(partial(_check_cache, cache))
+    cache = on_any_node(cache)
+    request.site.call(partial(check_cache, cache))
     new_here = not record.exists
     with record.driving():
         if new_here and record.exists and record.s3:
@@ -81,25 +80,6 @@ def sweep(request: Request, record: Record, cache: Path, start: float, kind: typ
     _sum_up(record, asked, planner, time.monotonic() - start)
     tracker.complain()
     return all(progress.whole for progress in asked)
-
-
-def _on_any_node(path: Path) -> Path:
-    """A worker's home may be elsewhere."""
-    path = path.expanduser().absolute()
-    return Path("~", path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else path
-
-
-def _check_cache(cache: Path) -> None:
-    """Every run would fail on a cache that it cannot write to."""
-    folder = cache.expanduser()
-    try:
-        for each in (folder / "stages", folder / "locks"):
-            each.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=each).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot write to the cache, {folder} ({error.strerror}): give --cache another folder"
-        ) from None
 
 
 def _admit(asked: Manifest, record: Record) -> Manifest:

@@ -26,7 +26,8 @@ from zerodiff_sweep.store.time_left import FULL_FIT, duration, run_seconds, tuni
 
 # Typical of the shipped studies: trials after the first run this share of their folds, and find this share of the
 # stages before their last in the cache.
-FOLDS_RUN, FOUND = 0.55, 0.7
+FOLDS_RUN, FOUND = 0.4, 0.7
+EARLY_STOP = 3  # checkpoints that a training which stops early typically reaches
 
 
 def preview(request: Request, record: Record) -> Table:
@@ -62,11 +63,11 @@ def _seconds(request: Request, progress: CellProgress, tuned: bool) -> float:
         [(trial, seed)] = run_seconds([progress])
         return trials * trial + seeds * seed
     data, hardware = request.datasets[progress.cell.dataset], request.site.hardware
-    first, shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.folds, hardware))
-    found = FOUND if options.reuse else 0
-    folds_run = max(1, options.folds * FOLDS_RUN) if options.prune else options.folds
+    first, shared, own = request.site.call(partial(_rehearse, data, progress.cell, options.fold_count, hardware))
+    found, folds = FOUND if options.reuse else 0, options.fold_count or 1
+    folds_run = max(1, folds * FOLDS_RUN) if options.prune else folds
     later_trial = (own + shared * (1 - found)) * folds_run
-    fits = options.folds + FULL_FIT * seeds * (2 if data.whole else 1)
+    fits = folds + FULL_FIT * seeds * (2 if data.whole else 1)
     extraction = 0 if tuned else first
     return (extraction + shared + own) * fits + later_trial * (trials - 1)
 
@@ -87,4 +88,7 @@ def _rehearse(data: Dataset, cell: Cell, folds: int, hardware: Hardware) -> tupl
     first, to_checkpoint, *between = np.diff(times).tolist()
     if not between:
         return first, 0, to_checkpoint
-    return first, max(0, to_checkpoint - between[0]), between[0] * cell.recipe.settings.get("checkpoints", 1)
+    count = cell.recipe.settings.get("checkpoints", 1)
+    if fit.stops_early:  # each stretch is as long as all before it
+        count = 2 ** (min(count, EARLY_STOP) - 1)
+    return first, max(0, to_checkpoint - between[0]), between[0] * count

@@ -1,7 +1,7 @@
 """Decides which run starts next, and what becomes of a run's updates. It knows nothing of Ray."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from zerodiff_sweep.launch.site import Capacity
@@ -29,6 +29,9 @@ class Planner:
         on_change: Callable[[Run], None],
     ) -> None:
         self.cells = {progress.cell.id: progress for progress in cells}
+        self.ladders = defaultdict(list)  # a method's cells on a data set, at each ratio
+        for progress in cells:
+            self.ladders[progress.cell.dataset, progress.cell.method].append(progress)
         self.record, self.options, self.deadline, self.on_change = record, options, deadline, on_change
         self.capacity = capacity
         self.sharers = dict.fromkeys(self.cells, capacity.sharers)
@@ -118,7 +121,13 @@ class Planner:
         progress, number = self.cells[name], self.trials[name].popleft()
         if earlier := progress.runs.get((number, None)):
             return earlier.again()
-        return Run(name, number, None, suggest(progress, number, self.options.sampler))
+        return suggest(progress, number, self.options.sampler, self._smaller(progress))
+
+    def _smaller(self, progress: CellProgress) -> CellProgress | None:
+        """The same method with the next fewer rows. A cell with more has seen rows that this one may not."""
+        cell = progress.cell
+        same = self.ladders[cell.dataset, cell.method]
+        return max((each for each in same if each.cell.ratio < cell.ratio), key=lambda e: e.cell.ratio, default=None)
 
     def _next_confirmation(self) -> Run | None:
         self._open_confirmations()
@@ -143,6 +152,6 @@ class Planner:
         """For one more trial that runs all its folds, and then all confirmations."""
         cells = list(self.cells.values())
         seeds = [seed for _, seed in run_seconds(cells)]
-        trial = self.options.folds * max(cell.fold_seconds.value for cell in cells)
+        trial = (self.options.fold_count or 1) * max(cell.fold_seconds.value for cell in cells)
         work = sum(seed * cell.cell.seeds for cell, seed in zip(cells, seeds, strict=True)) + tuning_left(cells)
         return trial + work / self.capacity.workers + max(seeds)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from zerodiff_core.data.dataset import Dataset
-from zerodiff_core.data.splits import class_folds, outer_split, with_test_rows
+from zerodiff_core.data.splits import class_folds, outer_split, redrawn, with_test_rows
 from zerodiff_core.encoders.backbone import fetch_backbone
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.evaluation.provenance import dependencies
@@ -35,10 +35,10 @@ class Request:
         cells = []
         for name, data in datasets.items():
             for label, family, varied, variant in _rows(spec, data):
-                recipe = variant.recipe(data.name, data.takes).suited(data)
+                recipe = variant.recipe_for(data)
                 code = dependencies(recipe)
                 revision = digest(variant.key(data.takes), code, where, options.adapt)[:12]
-                budget = options.trials if recipe.space else 1, options.seeds
+                budget = min(options.trials, recipe.points), options.seeds
                 cell = Cell(name, data.semantics_name, 1, label, revision, recipe, *where, *budget, code=code)
                 cell = replace(
                     cell, family=family, varied=varied, preset=variant.preset, probes=spec.probes, adapt=options.adapt
@@ -47,8 +47,7 @@ class Request:
         methods = list(dict.fromkeys(cell.method for cell in cells))
         cells.sort(key=lambda cell: methods.index(cell.method))
         described = {name: _described(data, spec) for name, data in datasets.items()}
-        protocol = {"folds": options.folds, "outer_split": options.outer_split}
-        manifest = Manifest(spec.title, protocol, described, cells, site.capacity.workers, against=spec.against)
+        manifest = Manifest(spec.title, options.protocol, described, cells, site.capacity.workers, against=spec.against)
         return cls(manifest, datasets, site, options)
 
 
@@ -68,11 +67,12 @@ def load_all(spec: Spec) -> dict[str, Dataset]:
             data = replace(open_data(reference), reference=reference)
             if spec.options.outer_split:
                 data = outer_split(data, spec.options.outer_split)
-            data = with_test_rows(data)
-            if datasets.setdefault(data.id, data).hashes != data.hashes:
-                faults.append(f"two different data sets are called {data.id}: rename one's folder")
-            for ratio in spec.ratios:
-                class_folds(data, ratio, spec.options.folds)
+            draws = [redrawn(data, number + 1) for number in range(spec.options.class_splits)]
+            for each in draws or [with_test_rows(data)]:
+                if datasets.setdefault(each.id, each).hashes != each.hashes:
+                    faults.append(f"two different data sets are called {each.id}: rename one's folder")
+                for ratio in spec.ratios:
+                    class_folds(each, ratio, spec.options.fold_count)
         except InputError as error:
             faults += error.args
     refuse(faults)
@@ -86,7 +86,7 @@ def load_all(spec: Spec) -> dict[str, Dataset]:
 def _rows(spec: Spec, data: Dataset) -> list[Row]:
     """Where a joint encoder reads the classes' names, its own score is the row that the others have to beat."""
     rows = spec.rows
-    reading = [row.variant for row in rows if row.variant.recipe(data.name, data.takes).suited(data).reads_names]
+    reading = [row.variant for row in rows if row.variant.recipe_for(data).reads_names]
     if not reading or any(row.variant.method == ENCODER_ALONE for row in rows):
         return rows
     encoders = {name: value for name, value in reading[0].fixed.items() if name.startswith("extractor.")}
@@ -97,7 +97,7 @@ def _check_encoders(spec: Spec, datasets: Collection[Dataset]) -> None:
     for variant in (row.variant for row in spec.rows):
         check_encoder_settings(variant.fixed | variant.space, [data.takes for data in datasets])
         for data in (each for each in datasets if each.images):
-            for name in variant.recipe(data.name, data.takes).suited(data).backbones:
+            for name in variant.recipe_for(data).backbones:
                 fetch_backbone(name)
 
 
@@ -105,7 +105,8 @@ def _described(data: Dataset, spec: Spec) -> dict[str, object]:
     return {
         "hashes": data.hashes,
         "fine_tuned": data.fine_tuned,
-        "fold_classes": [fold.unseen.tolist() for fold in class_folds(data, 1, spec.options.folds)],
+        "fold_classes": [fold.unseen.tolist() for fold in class_folds(data, 1, spec.options.fold_count)],
         "reference": absolute(data.reference),
+        "draw": data.draw and {"number": data.draw, "of": replace(data, draw=0).id},
         "held_out": data.whole and {"seen": len(data.seen), "unseen": len(data.unseen)},
     }

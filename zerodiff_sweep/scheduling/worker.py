@@ -122,10 +122,10 @@ class Worker:
     def search(self, run: Run, reporter: Reporter) -> None:
         cell = self.cells[run.cell]
         data = at_hand(self.datasets[cell.dataset])
-        folds = class_folds(data, cell.ratio, self.options.folds)
+        folds = class_folds(data, cell.ratio, self.options.fold_count)
         means: list[float] = []
-        for choice in validate(data, folds, cell.recipe.fixing(run.params), reporter.runtime):
-            means.append(choice.val_h)
+        for choice in validate(data, folds, cell.recipe.fixing(run.params), reporter.runtime, self.options.objective):
+            means.append(choice.value)
             reporter.log(len(means), {"val_h_by_fold": choice.val_h})
             complete = len(means) == len(folds)
             if complete:
@@ -142,7 +142,7 @@ class Worker:
         split = final_split(data, cell.ratio, run.seed)
         recipe, runtime = cell.recipe.fixing(run.params), reporter.runtime
         if cell.adapt or len(split.examples):  # otherwise it would change no score
-            choice = with_trust(data, class_folds(data, cell.ratio, self.options.folds), recipe, choice, runtime)
+            choice = with_trust(data, class_folds(data, cell.ratio, self.options.fold_count), recipe, choice, runtime)
         result = confirm(data, split, recipe, choice, runtime, cell.probes, cell.adapt)
         files = {f"model/{name}": content for name, content in result.predictor.files().items()}
         files["kept_rows.json"] = as_json(sorted([*split.train.tolist(), *split.examples.tolist()]), indent=None)

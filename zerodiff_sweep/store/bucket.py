@@ -5,18 +5,28 @@ import hashlib
 import os
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from zerodiff_core.errors import InputError
+from zerodiff_core.runtime.files import writing
 
 SCHEME = "s3://"
+LARGE = 1 << 20  # bytes, from which a file goes through boto3's managed transfers
+PASSING = 408, 409, 429  # the statuses under 500 that are worth another try
 
 
 class S3Error(OSError):
     """S3 is unreachable, or it refused."""
+
+
+class Refused(S3Error):
+    """S3 is up, and will not do this."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,22 @@ class Bucket:
         age = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]) - answer["LastModified"]
         return Stored(answer["Body"], answer["ETag"], age.total_seconds())
 
+    def upload(self, key: str, path: Path) -> None:
+        """A large file goes from the disk in parts, each of which is tried several times."""
+        if path.stat().st_size < LARGE:
+            self.put(key, path.read_bytes())
+            return
+        with self._errors(), path.open("rb") as file:  # an open file stays whole, also if it is replaced meanwhile
+            _client(patient=True).upload_fileobj(file, self.name, self.prefix + key, Config=_transfers())
+
+    def download(self, key: str, path: Path) -> bool:
+        """False if there is no such object."""
+        if not self._call("head_object", ("404",), Key=self.prefix + key):
+            return False
+        with self._errors(), writing(path) as file:
+            _client(patient=True).download_fileobj(self.name, self.prefix + key, file, Config=_transfers())
+        return True
+
     def delete(self, key: str) -> None:
         self._call("delete_object", Key=self.prefix + key)
 
@@ -88,15 +114,24 @@ class Bucket:
 
     def _call(self, operation: str, expected: tuple[str, ...] = (), /, **arguments: Any) -> Any:
         """The answer, or None after an `expected` error."""
+        with self._errors(expected):
+            answer = getattr(_client(), operation)(Bucket=self.name, **arguments)
+            return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
+
+    @contextmanager
+    def _errors(self, expected: tuple[str, ...] = ()) -> Iterator[None]:
+        from boto3.exceptions import Boto3Error
         from botocore.exceptions import BotoCoreError, ClientError
         from urllib3.exceptions import HTTPError  # botocore lets some through while a body is read
 
         try:
-            answer = getattr(_client(), operation)(Bucket=self.name, **arguments)
-            return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
-        except (BotoCoreError, ClientError, HTTPError, ValueError) as error:  # the last is for a malformed endpoint
-            if isinstance(error, ClientError) and error.response["Error"].get("Code") in expected:
-                return None
+            yield
+        except ClientError as error:
+            code, status = error.response["Error"].get("Code"), error.response["ResponseMetadata"]["HTTPStatusCode"]
+            if code not in expected:
+                for_good = status < 500 and status not in PASSING and code != "RequestTimeout"
+                raise (Refused if for_good else S3Error)(f"{self}: {error}") from None
+        except (Boto3Error, BotoCoreError, HTTPError, ValueError) as error:  # the last is for a malformed endpoint
             raise S3Error(f"{self}: {error}") from None
 
 
@@ -113,13 +148,22 @@ def _md5(content: bytes) -> bytes:
     return hashlib.md5(content, usedforsecurity=False).digest()
 
 
+def _transfers() -> Any:
+    """Each part under way is held in memory."""
+    from boto3.s3.transfer import TransferConfig
+
+    return TransferConfig(max_concurrency=4)
+
+
 @cache
-def _client() -> Any:
+def _client(patient: bool = False) -> Any:
     import boto3
     from botocore.config import Config
 
     # By default a call to a server that is down blocks for minutes. The upload queue does the long retrying.
     config = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 2})
+    if patient:  # urllib3 sends a request's body under the timeout for connecting
+        config = Config(connect_timeout=20, read_timeout=30, retries={"mode": "standard", "total_max_attempts": 3})
     # We send an MD5. Over HTTPS the default checksum would go as a trailer, which some servers refuse.
     config = config.merge(Config(request_checksum_calculation="when_required"))
     return boto3.Session().client("s3", config=config)

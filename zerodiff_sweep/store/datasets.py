@@ -9,9 +9,8 @@ from platformdirs import user_cache_path
 from zerodiff_core.data import DATA_FILES, load_data, locate
 from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.errors import InputError
-from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.keys import digest
-from zerodiff_sweep.store.bucket import SCHEME, Bucket, same_content
+from zerodiff_sweep.store.bucket import SCHEME, Bucket
 
 
 def open_data(reference: str) -> Dataset:
@@ -26,8 +25,8 @@ def open_data(reference: str) -> Dataset:
         raise InputError(f"{bucket} holds no data set")
     folder = user_cache_path("zerodiff") / "data" / digest(str(bucket), files) / Path(str(bucket)).name
     for key in files:
-        if not (folder / key).exists() and (stored := bucket.get(key)):
-            write_whole(folder / key, stored.content)
+        if not (folder / key).exists():
+            bucket.download(key, folder / key)
     return load_data(f"{folder}{colon}{semantics}")
 
 
@@ -58,7 +57,6 @@ def share_data(reference: str, bucket: Bucket) -> str:
     place = bucket / digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]) / folder.name
     there = place.listing()
     for path in paths:
-        content = path.read_bytes()
-        if path.name not in there or not same_content(there[path.name], content):
-            place.put(path.name, content)
+        if path.name not in there:  # an object is whole or absent, and the place changes with the files
+            place.upload(path.name, path)
     return f"{place}:{semantics}"

@@ -17,7 +17,8 @@ from zerodiff_core.runtime.keys import digest
 from zerodiff_sweep.store.run import Cell
 
 FORMAT = 3  # formats 1 and 2 lack only fields that have defaults
-PROTOCOL = "folds", "outer_split"  # the same for all cells of a sweep
+PROTOCOL = "folds", "outer_split"  # the same for all cells of a sweep, as are these, which formats 1 and 2 lack:
+USUAL_PROTOCOL = {"validation": "folds", "objective": "h", "redrawn": False}
 BACKBONE = "the backbone "  # starts the names in `Cell.code` that are not modules
 MOST_NAMED = 6  # in a list within a message
 
@@ -55,7 +56,7 @@ class Manifest:
                 cell["code"] = code[cell["code"]]
         TypeAdapter(cls).validate_python(stored)  # its result would have 1.0 for 1, and so other hashes
         cells = [Cell(**cell | {"recipe": Recipe(**cell["recipe"])}) for cell in stored["cells"]]
-        manifest = replace(cls(**stored), cells=cells)
+        manifest = replace(cls(**stored), cells=cells, protocol=USUAL_PROTOCOL | stored["protocol"])
         _check_size(cells)
         if not manifest.id.isalnum() or not manifest.protocol.keys() >= set(PROTOCOL):
             raise ValueError("its id or its protocol is not a sweep's")
@@ -103,7 +104,8 @@ class Manifest:
         return pairs
 
     def _check_same_problem(self, asked: "Manifest") -> None:
-        before, after = ({name: each.protocol.get(name) for name in PROTOCOL} for each in (self, asked))
+        names = *PROTOCOL, *USUAL_PROTOCOL
+        before, after = ({name: (USUAL_PROTOCOL | each.protocol).get(name) for name in names} for each in (self, asked))
         faults = [f"the protocol changed: {change}" for change in _changes(before, after)]
         for name in sorted(self.data.keys() & asked.data.keys()):
             before, after = self.data[name]["hashes"], asked.data[name]["hashes"]

@@ -1,11 +1,13 @@
 """How far a cell has got."""
 
-import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from zerodiff_sweep.store.run import Cell, Run
+
+SLACK = 0.1  # points, for each fold still to come, by which a trial may trail the leader and go on
 
 
 @dataclass
@@ -30,7 +32,7 @@ class CellProgress:
         self.runs: dict[tuple[int, int | None], Run] = {}
         self.winner: Run | None = None
         self.searched = 0
-        self.rungs: dict[int, list[float]] = defaultdict(list)  # complete trials' sorted means after so many folds
+        self.tried: set[str] = set()  # the searched settings of each trial
         self.trial_seconds, self.fold_seconds, self.seed_seconds = Mean(), Mean(), Mean()
         self.tuning_seconds: dict[int | None, float] = defaultdict(float)  # by seed, with None for the search
         for run in sorted(runs, key=lambda run: (run.trial, -1 if run.seed is None else run.seed)):
@@ -38,6 +40,7 @@ class CellProgress:
 
     def add(self, run: Run) -> None:
         self.runs[run.trial, run.seed] = run
+        self.tried.add(_point(run.params))
         shared = ("backbone", "extractor") if self.cell.tuning else ("backbone",)  # the next run will find these done
         seconds = max(0, run.seconds - run.waited_seconds - run.total("seconds", shared))
         if run.finished and run.seed is None:
@@ -49,15 +52,19 @@ class CellProgress:
         if run.seed is not None:
             return self.seed_seconds.add(seconds)
         self.fold_seconds.add((seconds + run.saved_seconds - run.total("saved_seconds", shared)) / len(run.fold_means))
-        for count, mean in enumerate(run.fold_means, start=1):
-            bisect.insort(self.rungs[count], mean)
-        if self.winner is None or (run.val_h, -run.trial) > (self.winner.val_h, -self.winner.trial):
+        if self.winner is None or (run.value, -run.trial) > (self.winner.value, -self.winner.trial):
             self.winner = run
 
+    def lead(self, run: Run) -> float:
+        """Of a trial over the leader, on the folds that it has run. Folds differ far more than trials do."""
+        return run.fold_means[-1] - self.winner.fold_means[len(run.fold_means) - 1] if self.winner else 0
+
     def trails(self, run: Run) -> bool:
-        """Whether a trial is below the median of the cell's complete trials, over the same folds."""
-        rung = self.rungs.get(len(run.fold_means))
-        return rung is not None and run.fold_means[-1] < (rung[len(rung) // 2] + rung[(len(rung) - 1) // 2]) / 2
+        left = len(self.winner.fold_means) - len(run.fold_means) if self.winner else 0
+        return left > 0 and self.lead(run) < -SLACK * left
+
+    def has_tried(self, params: dict[str, Any]) -> bool:
+        return _point(params) in self.tried
 
     def is_finished(self, trial: int, seed: int | None) -> bool:
         return (trial, seed) in self.runs and self.runs[trial, seed].finished
@@ -112,3 +119,7 @@ class CellProgress:
         if self.winner is None:
             return list(range(self.cell.seeds)) if self.trials_left else []
         return [seed for seed in range(self.cell.seeds) if not self.is_finished(self.winner.trial, seed)]
+
+
+def _point(params: dict[str, Any]) -> str:
+    return repr(sorted(params.items()))

@@ -35,15 +35,21 @@ class Record:
         copied = self._is_copy()
         self._copied = copied and self.exists  # until it has stored an id of its own
         self._original: Bucket | None = None  # where a copy's models are, until it has a place of its own
+        if copied and "artifacts" not in self.remote:
+            self.remote = {}  # the job is the original's
         if copied and self.remote:
             self._original, name = self._place(), self.folder.name
             if name == self.remote["name"]:
                 name = f"{name}-{self.id}"
             self.remote = {"artifacts": self.remote["artifacts"], "name": name, "endpoint": self.remote["endpoint"]}
-        if artifacts_uri and not self.remote:
-            self.remote = {"artifacts": str(Bucket.at(artifacts_uri)), "name": self.folder.name, "endpoint": endpoint()}
-        self.bucket = Bucket.at(self.remote["artifacts"]) if self.remote else None
-        self.s3 = S3Sync(self.folder, self._place(), lambda: self.id) if self.remote else None
+        if artifacts_uri and "artifacts" not in self.remote:
+            self.remote |= {
+                "artifacts": str(Bucket.at(artifacts_uri)),
+                "name": self.folder.name,
+                "endpoint": endpoint(),
+            }
+        self.bucket = Bucket.at(self.remote["artifacts"]) if "artifacts" in self.remote else None
+        self.s3 = S3Sync(self.folder, self._place(), lambda: self.id) if self.bucket else None
 
     @property
     def exists(self) -> bool:
@@ -172,7 +178,7 @@ class Record:
         if not self.exists:
             return False
         if _read(self._manifest).get("format") in (1, 2):  # these stored no location, so only a new name shows a copy
-            return bool(self.remote) and self.remote["name"] != self.folder.name
+            return self.remote.get("name", self.folder.name) != self.folder.name
         return True
 
     def _write_manifest(self, manifest: Manifest) -> None:

@@ -80,10 +80,12 @@ class Run:
     state: str = "running"  # or "interrupted", "failed", or an outcome
     started: float = field(default_factory=time.time)
     ended: float | None = None
-    fold_means: list[float] = field(default_factory=list)  # validation H over the folds so far, after each
+    fold_means: list[float] = field(default_factory=list)  # the objective over the folds so far, after each
     choice: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
-    by_class: dict[str, list[float]] = field(default_factory=dict)  # accuracy on each "seen" and "unseen" class
+    by_class: dict[str, list[float]] = field(
+        default_factory=dict
+    )  # each class's accuracy, by "seen", "unseen" and "t1"
     cause: str = ""
     traceback: str = ""
     seconds: float = 0
@@ -95,6 +97,7 @@ class Run:
     costs: dict[str, dict[str, int | float]] = field(default_factory=dict)
     points: list[list[Any]] = field(default_factory=list)  # of its curves: [name, step, value]
     details: dict[str, Any] = field(default_factory=dict)  # of a confirmation: class names, confusions, probes
+    sampler_notes: dict[str, Any] = field(default_factory=dict)  # what Optuna keeps with a trial, such as a generation
 
     @property
     def id(self) -> str:
@@ -116,6 +119,11 @@ class Run:
     @property
     def val_h(self) -> float:
         return float(self.choice["val_h"])
+
+    @property
+    def value(self) -> float:
+        """Of the sweep's objective, in validation."""
+        return float(self.choice.get("value", self.val_h))
 
     @property
     def saved_seconds(self) -> float:
@@ -141,7 +149,8 @@ class Run:
     def again(self) -> "Run":
         """A new attempt, under the same id."""
         choice = {} if self.seed is None else self.choice
-        return Run(self.cell, self.trial, self.seed, self.params, started=self.started, choice=choice)
+        run = Run(self.cell, self.trial, self.seed, self.params, started=self.started, choice=choice)
+        return replace(run, sampler_notes=self.sampler_notes)
 
     def orphaned(self) -> "Run":
         """As it stands when its driver is gone."""

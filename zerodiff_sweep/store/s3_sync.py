@@ -48,8 +48,8 @@ class S3Sync:
         for key in original.listing():
             path, run = self.folder / key, "/".join(key.split("/")[1:3])
             wanted = key.startswith("artifacts/") and not path.exists() and self._has_outcome(run)
-            if wanted and (stored := original.get(key)):
-                write_whole(path, stored.content)
+            if wanted:
+                original.download(key, path)
 
     def pull(self) -> list[str]:
         """Fetch what S3 knows better, models aside. Returns the files that S3 lacks, each run's record last."""
@@ -93,6 +93,8 @@ class S3Sync:
             uploads.unless_down(self.lease.release)
         if uploads.waiting:
             raise S3Error(f"{uploads.error}. Results wait in {self.folder}, and the same command sends them")
+        for key, error in uploads.refused.items():
+            raise S3Error(f"{key} was refused: {error}. It waits in {self.folder}, and the same command sends it")
 
     def send(self, *paths: Path) -> None:
         assert self.uploads

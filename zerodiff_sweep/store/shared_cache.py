@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from zerodiff_core.runtime.cache import RESUME, Cache
-from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_sweep.store.bucket import Bucket
 from zerodiff_sweep.store.uploads import UploadQueue
@@ -35,19 +34,20 @@ class SharedCache(Cache):
         if entry != RESUME and (value := super().get(key, entry, device)) is not None:
             return value
         path = self.path(key, entry)
-        if stored := self.uploads.unless_down(lambda: self.bucket.get(path.name)):
-            write_whole(path, stored.content)
+        if path.name not in list(self.uploads.waiting) and self.uploads.unless_down(
+            lambda: self.bucket.download(path.name, path)
+        ):
             self.trim()
         return super().get(key, entry, device)
 
     def put(self, key: str, entry: str, value: Tensors) -> None:
         super().put(key, entry, value)
-        self.uploads.send(self.path(key, entry).name)
+        self.uploads.send_later(self.path(key, entry).name)
 
     def drop(self, key: str, entry: str) -> None:
         if self.path(key, entry).exists():
             super().drop(key, entry)
-            self.uploads.unless_down(lambda: self.bucket.delete(self.path(key, entry).name))
+            self.uploads.remove_later(self.path(key, entry).name)
 
 
 def trim_bucket(bucket: Bucket, limit_bytes: float) -> None:

@@ -30,7 +30,7 @@ def tuning_left(cells: Sequence[CellProgress]) -> float:
         groups[each.cell.tuning].append(each)
     seconds = 0.0
     for tuning, group in groups.items():
-        folds = max(len(each.rungs) for each in group)
+        folds = max((len(each.winner.fold_means) for each in group if each.winner), default=0)
         if tuning and folds:
             spent = sum((Counter(each.tuning_seconds) for each in group), Counter())
             guess = FULL_FIT * spent.pop(None, 0) / folds

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from zerodiff_sweep.store.bucket import Bucket, S3Error
+from zerodiff_sweep.store.bucket import Bucket, Refused, S3Error
 
 T = TypeVar("T")
 BEAT_SECONDS = 3
@@ -19,17 +19,31 @@ class UploadQueue:
         """`beat` is called every few seconds. While it raises `S3Error`, nothing is sent."""
         self.folder, self.bucket, self.beat = folder, bucket, beat
         self.waiting: deque[str] = deque()
+        self.refused: dict[str, Refused] = {}  # these are set aside, so that they hold up no other file
         self.error: S3Error | None = None
-        self._sending, self._closed = threading.Lock(), threading.Event()
+        self._removed: set[str] = set()
+        self._sending, self._closed, self._woken = threading.Lock(), threading.Event(), threading.Event()
         self._beating = True
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._beat, self._retry)]
         for thread in self._threads:
             thread.start()
 
     def send(self, *keys: str) -> None:
-        """When this returns the files are in S3, unless it is down."""
+        """When this returns the files are in S3, unless it is down or refuses them."""
         self.waiting.extend(keys)
         self.unless_down(self._drain)
+
+    def send_later(self, key: str) -> None:
+        """Without waiting. A file that changes faster than it can be sent waits only once."""
+        if key not in list(self.waiting)[1:]:
+            self.waiting.append(key)
+        if not self.error:
+            self._woken.set()
+
+    def remove_later(self, key: str) -> None:
+        """From S3, after any upload of it that is under way. The file is gone already."""
+        self._removed.add(key)
+        self.send_later(key)
 
     def unless_down(self, call: Callable[[], T]) -> T | None:
         """Only the first call of an outage waits for a timeout."""
@@ -44,6 +58,7 @@ class UploadQueue:
         while self.waiting and time.monotonic() < deadline:
             time.sleep(0.1)
         self._closed.set()
+        self._woken.set()
         for thread in self._threads:
             thread.join()
 
@@ -51,9 +66,19 @@ class UploadQueue:
         while self.waiting and self._beating and not self._closed.is_set():
             with self._sending:
                 if self.waiting:
-                    with suppress(FileNotFoundError):  # the cache has evicted it
-                        self.bucket.put(self.waiting[0], (self.folder / self.waiting[0]).read_bytes())
+                    self._transfer(self.waiting[0])
                     self.waiting.popleft()
+
+    def _transfer(self, key: str) -> None:
+        self.refused.pop(key, None)
+        try:
+            if key in self._removed and not (self.folder / key).exists():
+                self.bucket.delete(key)
+                self._removed.discard(key)
+            with suppress(FileNotFoundError):  # the cache has evicted it
+                self.bucket.upload(key, self.folder / key)
+        except Refused as error:
+            self.refused[key] = error
 
     def _beat(self) -> None:
         """It has a thread of its own, so that a long upload cannot hold it up."""
@@ -65,7 +90,9 @@ class UploadQueue:
                 self._beating, self.error = False, error
 
     def _retry(self) -> None:
-        while not self._closed.wait(BEAT_SECONDS):
+        while not self._closed.is_set():
+            self._woken.wait(BEAT_SECONDS)
+            self._woken.clear()
             try:
                 if self._beating:
                     self._drain()

@@ -99,14 +99,19 @@ def parse_spec(name: str, written: Any, given: Mapping[str, Any], folder: Path =
 
 def _check_rows(spec: Spec) -> None:
     count = sum(math.prod(map(len, variant.vary.values())) for variant in spec.variants.values())
-    cells = count * len(spec.data) * len(spec.ratios)
+    cells = count * len(spec.data) * len(spec.ratios) * (spec.options.class_splits or 1)
     within(spec.name, "methods", count)
     within(spec.name, "cells", cells)
     within(spec.name, "runs", cells * (spec.options.trials + spec.options.seeds))
     repeated = [label for label, count in Counter(row.label for row in spec.rows).items() if count > 1]
     refuse([f"two methods are called {label}: rename one" for label in repeated])
     for row in spec.rows:
-        row.variant.recipe(takes="images")
+        ranges = [name for name, values in row.variant.recipe(takes="images").space.items() if isinstance(values, dict)]
+        if ranges and spec.options.sampler in ("grid", "bruteforce"):
+            raise InputError(
+                f"the sampler {spec.options.sampler} needs lists of values, and {row.label} searches a range of "
+                f"{', '.join(ranges)}: list their values under `space`, or fix them"
+            )
 
 
 def _labels(written: dict[str, Any], variants: dict[str, Variant]) -> dict[str, str]:

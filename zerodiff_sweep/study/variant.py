@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from zerodiff_core.data.dataset import Dataset
 from zerodiff_core.methods import find_method
 from zerodiff_core.methods.method import Method
 from zerodiff_core.methods.recipe import Recipe
@@ -26,6 +27,9 @@ class Variant:
 
     def recipe(self, data_name: str = "", takes: str = "features") -> Recipe:
         return Recipe.of(self.method, self.preset, data_name, self.fixed, self.space, self.source, takes)
+
+    def recipe_for(self, data: Dataset) -> Recipe:
+        return Recipe.for_data(data, self.method, self.preset, self.fixed, self.space, self.source)
 
     def key(self, takes: str) -> str:
         """Of its settings, for all data sets of a kind. Its code has a key of its own."""

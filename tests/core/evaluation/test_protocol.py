@@ -79,7 +79,7 @@ def test_each_row_of_table_3_trains_something_else(tmp_path):
 
 
 def test_the_oracle_scores_are_the_best_of_what_each_choice_would_have_scored(runtime):
-    data, recipe = toys.dataset(noise=2), toys.recipe({"dfg.length": 10})
+    data, recipe = toys.dataset(noise=2), toys.recipe({"dfg.length": 10, "stop_early": False})
 
     def scores(checkpoint, penalty):
         choice = Choice(checkpoint, recipe.options()[0], penalty, 0, [])

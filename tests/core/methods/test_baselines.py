@@ -8,9 +8,9 @@ import torch
 from torch import tensor
 
 from tests import toys
-from tests.plain import make_plain, plain_layers
 from zerodiff_core.methods.baselines import ale, cegan, classnorm, closed_form, ddgan, dfcaflow, sdvae
 from zerodiff_core.methods.baselines.closed_form import KernelSettings
+from zerodiff_core.methods.plain_twin import make_plain
 from zerodiff_core.nets.layers import Relation
 from zerodiff_core.nets.losses import decoder_loss, draw_latent, reconstruction_loss
 from zerodiff_core.runtime.hardware import Hardware
@@ -36,9 +36,8 @@ def test_iterations_equal_plain_autograd_with_torchs_adam(float64, method, prese
     for _ in range(3):
         tuned.step()
     plain = make_plain(trainer().model)
-    with plain_layers():
-        for _ in range(3):
-            plain.step()
+    for _ in range(3):
+        plain.step()
     torch.testing.assert_close(tuned.state_dict(), plain.state_dict(), atol=1e-7, rtol=0)
     still = {name for name, weight in tuned.named_parameters() if name.endswith("weight") and weight.equal(start[name])}
     assert still == ({"softmax.weight"} if method == "clswgan" else set())
@@ -119,8 +118,7 @@ def test_the_flow_inverts_and_its_log_determinant_is_its_jacobians(float64):
             layer.weight.mul_(20)
     x, c = torch.randn(1, 11), torch.randn(1, 32)
     z, log_det = flow(x, c)
-    with plain_layers():
-        jacobian = torch.autograd.functional.jacobian(lambda x: flow(x, c)[0], x).squeeze()
+    jacobian = torch.autograd.functional.jacobian(lambda x: flow(x, c)[0], x).squeeze()
     torch.testing.assert_close([flow.inverse(z, c), log_det[0]], [x, jacobian.slogdet()[1]])
     assert log_det.abs() > 0.1
 

@@ -17,8 +17,7 @@ from zerodiff_core.methods.recipe import Recipe
 from zerodiff_core.predictor import Predictor
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.schema import leaves
-from zerodiff_core.stages.model_trainer import ModelTrainer
-from zerodiff_core.stages.training import Training, stepper
+from zerodiff_core.stages.training import Training
 from zerodiff_core.stages.views import embed
 
 DATA = toys.dataset()
@@ -143,27 +142,3 @@ def test_a_setting_is_searched_if_any_searched_value_gives_it_an_effect():
     assert "classifier.lr" not in toys.recipe(space=space).cheap
     recipe = toys.recipe(space=space | {"classifier.kind": ["cosine", "softmax"]})
     assert space.keys() <= {*recipe.space, *recipe.cheap} and len(recipe.cheap["classifier.r_weight"]) == 3
-
-
-@pytest.mark.parametrize("method", toys.MODELS)
-def test_a_step_reads_no_value_on_the_host(monkeypatch, method):
-    """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""
-    monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # it has no kernel there
-    monkeypatch.setattr(torch.Tensor, "bincount", lambda labels: labels.new_empty(9))  # used once, before the steps
-    model = toys.model(method, device="meta")
-    monkeypatch.setattr(model, "prepare", lambda: None)
-    trainer = ModelTrainer(model, Hardware("meta", "bfloat16", 1))
-    monkeypatch.delattr(torch.Tensor, "bincount")
-    assert trainer.graphed and all(tensor.is_meta for tensor in [*trainer.step().values(), *trainer.tensors()])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", toys.MODELS)
-def test_a_cuda_graph_equals_the_eager_step(method):
-    card = Hardware("cuda", "float32", 1)
-    eager, graphed = (ModelTrainer(toys.model(method, device="cuda"), card) for _ in range(2))
-    for step in (eager.step, stepper(graphed, "cuda")):
-        with card.stream("test"):
-            for _ in range(3):
-                step()
-    torch.testing.assert_close(eager.tensors(), graphed.tensors(), atol=1e-4, rtol=1e-4)

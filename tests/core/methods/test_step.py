@@ -7,13 +7,13 @@ import torch
 from torch.nn.functional import binary_cross_entropy, normalize
 
 from tests import toys
-from tests.plain import plain_score, plain_scores_and_slope
+from zerodiff_core.methods.plain_twin import plain_score, plain_scores_and_slope
+from zerodiff_core.methods.step_timing import bench_trainer
 from zerodiff_core.nets import layers
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.stages.contrastive import HeadTrainer
 from zerodiff_core.stages.training import stepper
-from zerodiff_sweep.benchmarks.step import bench_trainer
 
 DOUBLE = Hardware("cpu", "float64", 1)
 CASES = {

@@ -16,9 +16,13 @@ LAPTOP, SERVICES, HEAD, WORKER = (f"10.77.0.{n}" for n in (1, 2, 3, 4))
 CLONE_NEWNET = 0x40000000
 # A process tree that ends as a whole with its first process.
 ENCLOSED = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+CONNECT = """
+until ip link show eth0 > /dev/null 2>&1; do sleep 0.05; done
+ip link set lo up && ip addr add "$ADDRESS/24" dev eth0 && ip link set eth0 up && ip route add default dev eth0
+"""
 
 # The host keeps this machine's programs and libraries, and sees neither its /tmp nor the project's code.
-BOOT = r"""
+BOOT = rf"""
 set -e
 hostname "$NAME"
 exec 3< "$VENV"
@@ -32,8 +36,7 @@ echo "$PUBLIC_KEY" > keys
 sed -E 's|^root:.*|root:*:0:0::/tmp/home:/bin/bash|' /etc/passwd > passwd && mount --bind passwd /etc/passwd
 ssh-keygen -q -t ed25519 -N '' -f host_key
 touch booted
-until ip link show eth0 > /dev/null 2>&1; do sleep 0.05; done
-ip link set lo up && ip addr add "$ADDRESS/24" dev eth0 && ip link set eth0 up && ip route add default dev eth0
+{CONNECT}
 /usr/sbin/sshd -D -f /dev/null -h "$PWD/host_key" -o AuthorizedKeysFile=keys -o StrictModes=no -o PidFile=none &
 while :; do wait; sleep 1; done
 """
@@ -43,6 +46,12 @@ QUICK = "AUTOSCALER_HEARTBEAT_TIMEOUT_S=15 AUTOSCALER_UPDATE_INTERVAL_S=2"
 
 def ip(command):
     subprocess.run(["ip", *command.split()], check=True)
+
+
+def plug_in(pid, address):
+    """Give this process's network an eth0 on the lab's bridge."""
+    ip(f"link add v{pid} type veth peer name eth0 address 02:00:00:00:00:0{address[-1]} netns {pid}")
+    ip(f"link set v{pid} master lab up")
 
 
 @contextmanager
@@ -73,9 +82,7 @@ class Host:
         self.init = wait_for(psutil.Process(self.process.pid).children)[0]
         self.home = Path(f"/proc/{self.init.pid}/root/tmp/home")
         wait_for((self.home / "booted").exists, 20)
-        cable, mac = f"v{self.init.pid}", f"02:00:00:00:00:0{self.address[-1]}"
-        ip(f"link add {cable} type veth peer name eth0 address {mac} netns {self.init.pid}")
-        ip(f"link set {cable} master lab up")
+        plug_in(self.init.pid, self.address)
 
     def kill(self):
         """Its disk goes with it."""

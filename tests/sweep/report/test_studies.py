@@ -27,12 +27,15 @@ from zerodiff_sweep.study import spec
 
 ODD = "<b>a_b & 50%"
 SHORT = {"drg.length": 5, "dfg.length": 5, "model.length": 5, "head.iterations": 5, "classifier.epochs": 1}
+SHORT |= {f"{stage}.{name}": 64 for stage in ("drg", "dfg", "model") for name in ("hidden", "critic_hidden")}
+SHORT |= {"head.hidden": 64, "head.width": 64}
 # Each study's number of rows at one ratio, and the files that it has besides every study's.
 EXPECTED = {
     "benchmark": (15, []),
     "adaptation": (2, ["figures/adaptation.pdf"]),
     "limited_data": (3, ["figures/tsne-digits.pdf"]),
-    "ablation": (10, []),
+    "ablation": (14, []),
+    "published": (9, []),
     "extractors": (6, []),
     "sensitivity": (18, []),
     "denoising_steps": (8, []),

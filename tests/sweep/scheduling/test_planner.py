@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from dataclasses import replace
+from typing import get_args
 
 import optuna
 import pytest
@@ -193,7 +194,7 @@ def test_any_order_of_events_ends_with_exactly_the_budget(tmp_path_factory, seed
 def searched(sampler, ratio, outcome, trials=24):
     progress = CellProgress(cell(ratio))
     for number in range(trials):
-        params = suggest(progress, number, sampler)
+        params = suggest(progress, number, sampler).params
         progress.add(trial(number, params, outcome(params)))
     return progress
 
@@ -202,7 +203,8 @@ def test_the_sampler_sees_the_trials_of_earlier_drivers(monkeypatch):
     progress, seen, ask = searched("tpe", 1, lambda params: update(params["dfg.lr"]), 4), [], optuna.Study.ask
     monkeypatch.setattr(optuna.Study, "ask", lambda study, space: seen.extend(study.trials) or ask(study, space))
     suggest(progress, 4, "tpe")
-    assert [(trial.params, trial.value) for trial in seen] == [(run.params, run.val_h) for run in progress.trials]
+    assert [trial.params for trial in seen] == [run.params for run in progress.trials]
+    assert [trial.value for trial in seen] == pytest.approx([run.val_h for run in progress.trials])
 
 
 @pytest.mark.slow
@@ -215,7 +217,7 @@ def test_importance_finds_a_listed_setting_in_ten_trials():
 
 
 def test_trials_at_one_point_give_no_importances():
-    params = suggest(CellProgress(cell()), 0, "tpe")
+    params = suggest(CellProgress(cell()), 0, "tpe").params
     assert importances(CellProgress(cell(), [trial(n, params, update(n)) for n in range(6)])) == {}
 
 
@@ -271,3 +273,29 @@ def test_a_call_that_times_out_makes_no_second_run_or_point(tmp_path, monkeypatc
     parent, copy = sorted(client.search_runs(["1"]), key=lambda each: each.data.tags["phase"])
     assert copy.data.tags["mlflow.parentRunId"] == parent.info.run_id
     assert copy.info.status == "FINISHED" and len(client.get_metric_history(copy.info.run_id, "loss")) == 2
+
+
+def listed(**space):
+    fixed = {name: toys.recipe().settings[name] for name in toys.recipe().space if name not in space}
+    return replace(cell(), recipe=toys.recipe(fixed, space=space))
+
+
+@pytest.mark.parametrize("sampler", get_args(Options.__annotations__["sampler"]))
+def test_every_sampler_starts_at_the_defaults_and_tries_no_point_twice(sampler):
+    progress = CellProgress(listed(**{"dfg.latent": [4, 8, 16], "dfg.semantics.power": [0.5, 1]}))
+    for number in range(progress.cell.recipe.points):
+        run = suggest(progress, number, sampler)
+        update(run.params["dfg.latent"]).apply(run)
+        progress.add(run)
+    points = [(run.params["dfg.latent"], run.params["dfg.semantics.power"]) for run in progress.trials]
+    assert points[0] == (16, 1) and sorted(points) == [(z, power) for z in (4, 8, 16) for power in (0.5, 1)]
+
+
+def test_a_cell_tries_what_won_with_fewer_rows_but_never_what_won_with_more(tmp_path):
+    planner = planner_of(tmp_path, cell(0.1, trials=8), cell(1.0, trials=8))
+    small, large = planner.cells.values()
+    while (run := planner.start()).seed is None:
+        if run.trial == 1:
+            run.params["dfg.lr"] = 0.003 + planner.cells[run.cell].cell.ratio / 1000  # no sampler would find these
+        finish(planner, run, 90 if run.trial == 1 else 50)
+    assert large.has_tried(small.winner.params) and not small.has_tried(large.winner.params)

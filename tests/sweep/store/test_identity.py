@@ -10,7 +10,8 @@ import pytest
 from tests.sweep.store.made_up import CELL, REVISED, confirmed, drive, report, trial
 from zerodiff_core.errors import InputError
 from zerodiff_sweep.cli import main
-from zerodiff_sweep.launch import job
+from zerodiff_sweep.launch.jobs.ray_up import RayUpJob
+from zerodiff_sweep.launch.submit import find_job, submit
 from zerodiff_sweep.store.bucket import Bucket
 from zerodiff_sweep.store.location import Location
 from zerodiff_sweep.store.record import Record
@@ -65,25 +66,27 @@ def test_a_namesake_is_refused_until_it_is_fetched_and_a_moved_folder_goes_on(aw
 def test_a_head_with_a_new_disk_goes_on_with_the_laptops_sweep_and_no_other(aws, tmp_path, monkeypatch):
     heads = []
 
-    def start(_, program, out, arguments):
+    def start(_, program, arguments):
+        [out] = (each for each in arguments if each.startswith("--out="))
         heads.append(tmp_path / f"head{len(heads)}" / Path(out).name)
         heads[-1].mkdir(parents=True)
         shutil.copy(program / "remote.json", heads[-1])
 
-    monkeypatch.setattr(job.Job, "start", start)
-    monkeypatch.setattr(job.Job, "state", lambda _: "unknown")
+    monkeypatch.setattr(RayUpJob, "start", start)
+    monkeypatch.setattr(RayUpJob, "state", lambda _: "unknown")
 
-    def submit(laptop):
-        job.submit(Path("cluster.yaml"), parse_spec("study", {}, {}), Record(tmp_path / laptop, URI), dry_run=False)
+    def send(laptop):
+        record = Record(tmp_path / laptop, URI)
+        submit(find_job("cluster.yaml", record.folder), parse_spec("study", {}, {}), record, None, dry_run=False)
         return heads[-1]
 
-    first, rival = submit("a/out"), submit("b/out")
+    first, rival = send("a/out"), send("b/out")
     drive(first, trial(0, 50))
     with pytest.raises(InputError, match="hold different sweeps"):
         drive(rival, of=REVISED)
     with pytest.raises(InputError, match="already holds a sweep"):
-        submit("c/out")
-    assert sorted(run.trial for run in drive(submit("a/out"), trial(1, 60)).runs(CELL)) == [0, 1]
+        send("c/out")
+    assert sorted(run.trial for run in drive(send("a/out"), trial(1, 60)).runs(CELL)) == [0, 1]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 
 from tests import toys
 from tests.sweep.scheduling.test_planner import cell
-from zerodiff_sweep.store.manifest import Manifest
+from zerodiff_sweep.store.manifest import USUAL_PROTOCOL, Manifest
 
 CODE = {"core.trainer": "1", "core.layers": "1", "the backbone resnet": "1"}
 DATA = {name: {"hashes": {}, "fine_tuned": False} for name in ("toy", "other")}
@@ -15,7 +15,7 @@ FIRST = replace(cell(), code=CODE)
 
 
 def manifest(*cells, **protocol):
-    return Manifest("title", {"folds": 2, "outer_split": 0} | protocol, DATA, list(cells), 1)
+    return Manifest("title", {"folds": 2, "outer_split": 0} | USUAL_PROTOCOL | protocol, DATA, list(cells), 1)
 
 
 @pytest.mark.parametrize("elsewhere", [{"dataset": "other"}, {"ratio": 0.5}, {"method": "mine"}])

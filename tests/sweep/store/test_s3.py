@@ -2,8 +2,10 @@
 
 import shutil
 import threading
+import time
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 import torch
 from mlflow.artifacts import download_artifacts
@@ -123,7 +125,8 @@ def node_cache(folder):
 
 def test_another_node_goes_on_from_the_last_saved_state(tmp_path, monkeypatch):
     """The DRG has 40 steps, the state is saved every 25, and the first node is lost in step 31."""
-    whole = toys.trial(toys.dataset(), toys.recipe(), toys.runtime(tmp_path / "alone"), folds=1)[1]
+    recipe = toys.recipe({"stop_early": False})
+    whole = toys.trial(toys.dataset(), recipe, toys.runtime(tmp_path / "alone"), folds=1)[1]
     steps, step = [], ModelTrainer.step
 
     def counted(trainer):
@@ -135,9 +138,11 @@ def test_another_node_goes_on_from_the_last_saved_state(tmp_path, monkeypatch):
     monkeypatch.setattr(ModelTrainer, "step", counted)
     first, second = (Runtime(toys.CPU, node_cache(tmp_path / name), resume_seconds=0) for name in "ab")
     with pytest.raises(KeyboardInterrupt):
-        toys.trial(toys.dataset(), toys.recipe(), first, folds=1)
-    resumed = toys.trial(toys.dataset(), toys.recipe(), second, folds=1)[1]
+        toys.trial(toys.dataset(), recipe, first, folds=1)
+    wait_for(lambda: not first.cache.uploads.waiting)
+    resumed = toys.trial(toys.dataset(), recipe, second, folds=1)[1]
     assert len(steps) == 4 * 40 + 6 and toys.same_tensors(whole.predictor.state, resumed.predictor.state)
+    wait_for(lambda: not second.cache.uploads.waiting)
     assert not any(RESUME in key for key in Bucket.at(ODD).listing())
 
 
@@ -200,3 +205,37 @@ def test_two_sweeps_of_one_name_are_never_mixed(tmp_path):
     with pytest.raises(InputError, match="hold different sweeps"), Record(tmp_path / "b" / "out", ODD).driving():
         pass
     assert Record(tmp_path / "b" / "out").s3 is None
+
+
+def test_a_refused_file_holds_up_no_other(tmp_path, monkeypatch):
+    put, tried = Bucket.put, []
+
+    def picky(place, key, content):
+        tried.append(key)
+        return put(Bucket("missing", "") if key == "b" else place, key, content)
+
+    monkeypatch.setattr(Bucket, "put", picky)
+    for name in "abc":
+        (tmp_path / name).write_text(name)
+    queue = uploads.UploadQueue(tmp_path, Bucket.at(ODD))
+    queue.send(*"abc")
+    queue.close(1)
+    assert tried == list("abc") and list(queue.bucket.listing()) == ["a", "c"] and list(queue.refused) == ["b"]
+
+
+def test_a_large_upload_survives_a_stall_of_ten_seconds(tmp_path, aws, monkeypatch):
+    """The server stops reading, from all connections, once a part has begun to arrive."""
+    content, until, serve = np.random.default_rng(0).bytes(200_000_000), [], aws._server.app
+    (tmp_path / "large").write_bytes(content)
+
+    def stalling(request, respond):
+        if "partNumber" in request["QUERY_STRING"]:
+            until.append(until[0] if until else time.monotonic() + 10)
+            time.sleep(max(0, until[0] - time.monotonic()))
+        return serve(request, respond)
+
+    monkeypatch.setattr(aws._server, "app", stalling)
+    place = Bucket.at(ODD)
+    place.upload("large", tmp_path / "large")
+    assert len(until) == 24  # parts of 8 MiB, none of them sent twice
+    assert place.download("large", tmp_path / "back") and (tmp_path / "back").read_bytes() == content

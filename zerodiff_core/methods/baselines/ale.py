@@ -21,7 +21,6 @@ class Settings(ModelSettings):
         return ["shortcut"]  # the whole model is linear
 
 
-SETTINGS = {"model.length": 240}
 SPACE = {"model.margin": {"low": 0.1, "high": 10, "log": True}}
 
 

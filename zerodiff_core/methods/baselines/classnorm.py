@@ -20,7 +20,7 @@ class Settings(ModelSettings):
     scale: float = setting("Factor from cosines to logits", default=5)
 
 
-SETTINGS = {"model.lr": 1e-3, "model.length": 160, "synthesis.n_syn": 1}
+SETTINGS = {"model.lr": 1e-3, "synthesis.n_syn": 1}
 SPACE = {"model.scale": {"low": 1.5, "high": 15, "log": True}, "model.lr": {"low": 0.0003, "high": 0.003, "log": True}}
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from zerodiff_core.nets.gaussians import Gaussians
+from zerodiff_core.nets.gaussians import MOST_VALUES, ROWS_A_COLUMN, fit_gaussians, log_densities, moments
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Problem, Scorer
 from zerodiff_core.stages.settings import SolverSettings
@@ -28,6 +28,32 @@ class Settings(SolverSettings):
 # Whitening would drop the differences in spread that these learners live on.
 SETTINGS = {"space.kind": "minmax", "space.power": 1, "model.semantics.kind": "raw"}
 SPACE = {"model.smoothing": {"low": 1e-6, "high": 1, "log": True}, "model.softness": {"low": 0, "high": 1.5}}
+
+
+class Gaussians(nn.Module):
+    """One for each group of classes."""
+
+    def __init__(self, count: int, width: int, full: bool) -> None:
+        """Covariances are diagonal unless `full`, or where full ones would be too large."""
+        super().__init__()
+        self.full = full and count * width**2 <= MOST_VALUES
+        self.centre = nn.Buffer(torch.zeros(width))
+        self.quadratic = nn.Buffer(torch.zeros(width, count * width if self.full else count))
+        self.linear, self.constant = nn.Buffer(torch.zeros(width, count)), nn.Buffer(torch.zeros(count))
+
+    def fit(self, x: Tensor, labels: Tensor, groups: Tensor, smoothing: float) -> None:
+        """`groups` is [classes, count], with 1 where a class's rows belong to a Gaussian."""
+        self.centre.copy_(x.mean(0))
+        x, counts = (x - self.centre).double(), groups.double().T * labels.bincount()
+        rows = counts.sum(1).clamp_min(1)
+        mixed = torch.tensordot(counts / rows[:, None], moments(x, labels, self.full), 1)
+        fitted = fit_gaussians(mixed, smoothing * x.square().mean(0) + 1e-12, rows < ROWS_A_COLUMN * x.shape[1])
+        fitted["constant"] += rows.log()
+        self.load_state_dict(fitted, strict=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[rows, count]: the logarithm of each density times its share of the rows, up to a constant."""
+        return log_densities(dict(self.named_buffers()), x - self.centre)
 
 
 class Dap(Scorer):

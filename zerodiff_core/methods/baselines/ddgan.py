@@ -8,15 +8,15 @@ from torch.nn.functional import softplus
 
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.nets.diffusion import Diffusion
-from zerodiff_core.nets.layers import Generating
+from zerodiff_core.nets.layers import Generating, noise
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.stages.settings import ModelSettings
+from zerodiff_core.stages.settings import SpreadSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ModelSettings):
+class Settings(SpreadSettings):
     hidden: int = setting("Hidden units", 1, default=256)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
@@ -26,7 +26,7 @@ class Settings(ModelSettings):
     penalty: float = setting("Weight of the gradient penalty", default=1)
 
 
-SETTINGS = {"model.length": 600}
+SETTINGS = {"model.energy": 1}
 SPACE = {"model.penalty": {"low": 0.02, "high": 10, "log": True}}
 
 
@@ -45,40 +45,45 @@ class Ddgan(Model):
         self.diffusion = Diffusion(steps, problem.x.device)
         self.one_hot = torch.eye(steps, device=problem.x.device)
         side = self.a_width + self.width + steps
-        self.generator = Generating(self.latent + side, settings.hidden, self.width, self.a_width, settings.shortcut)
+        self.generator = Generating(
+            self.latent + side, settings.hidden, self.width, self.a_width, settings.shortcut, scale=self.noise_scale()
+        )
         self.critic = Critic(self.width, side, settings.critic_hidden)
 
     def denoise(self, a: Tensor, x_next: Tensor, t: Tensor) -> Tensor:
-        z = torch.randn(len(a), self.latent, device=a.device)
+        z = noise(len(a), self.latent, a.device, paired=not self.training)
         return self.activate(self.generator(z, a, x_next, self.one_hot[t]))
 
-    def pairs(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
-        """The real x_t, the fake one, and the critic's conditions."""
+    def pairs(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, ...], Tensors]:
+        """The real x_t, the fake one, the critic's conditions, and any energy score."""
         t = torch.randint(self.diffusion.steps, (len(x),), device=x.device)
         x_t, x_next = self.diffusion.pair(x, t)
-        return x_t, self.diffusion.posterior(self.denoise(a, x_next, t), x_next, t), (a, x_next, self.one_hot[t])
+        fake = self.denoise(a, x_next, t)
+        terms = self.energy_terms(fake, x, lambda: self.denoise(a, x_next, t))
+        return x_t, self.diffusion.posterior(fake, x_next, t), (a, x_next, self.one_hot[t]), terms
 
     def step(self) -> Tensors:
         x, _, a = self.batch()
         with torch.no_grad():
-            real, fake, side = self.pairs(x, a)
+            real, fake, side, _terms = self.pairs(x, a)
         scores, slope = self.critic(real, fake, x.new_ones(len(x), 1), *side)
         critic = critic_loss(scores, slope, self.settings.penalty)
         self.descend(critic, "critic")
-        _, fake, side = self.pairs(x, a)
-        adversarial = softplus(-self.critic.score(fake, *side)).mean()
-        self.descend(adversarial, "generator")
-        return {"critic": critic, "adversarial": adversarial}
+        _, fake, side, terms = self.pairs(x, a)
+        terms["adversarial"] = softplus(-self.critic.score(fake, *side)).mean()
+        self.descend(torch.stack(list(terms.values())).sum(), "generator")
+        return {"critic": critic} | terms
 
     def synthesize(self, a: Tensor) -> Tensor:
-        noise = torch.randn(len(a), self.width, device=a.device)
-        return self.diffusion.chain(lambda x, t: self.denoise(a, x, t), noise, self.settings.sampling_steps)[-1]
+        start = noise(len(a), self.width, a.device, paired=True)
+        return self.diffusion.chain(lambda x, t: self.denoise(a, x, t), start, self.settings.sampling_steps)[-1]
 
 
 # The published values.
 PRESETS = {
     "paper": {
         "settings": {
+            "model.energy": 0,
             "model.hidden": 4096,
             "model.latent": 100,
             "model.critic_hidden": 4096,

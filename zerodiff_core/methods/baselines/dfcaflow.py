@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss, normalize, relu
 
-from zerodiff_core.nets.layers import Linear, Mlp, Shortcut
+from zerodiff_core.nets.layers import Linear, Mlp, Shortcut, noise
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.feature_space import class_means
@@ -107,7 +107,7 @@ class Dfcaflow(Model):
         return terms
 
     def synthesize(self, a: Tensor) -> Tensor:
-        z = torch.randn(len(a), self.width, device=a.device)
+        z = noise(len(a), self.width, a.device, paired=True)
         return self.flow.inverse(z, self.condition(a)) + self.shortcut(torch.zeros_like(z), a)
 
 

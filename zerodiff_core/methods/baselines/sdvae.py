@@ -6,17 +6,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, leaky_relu, mse_loss
 
-from zerodiff_core.nets.layers import LEAK, Generating, Linear, Mlp, Relation, frozen_layer
-from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
+from zerodiff_core.nets.layers import LEAK, Generating, Linear, Mlp, Relation, frozen_layer, noise
+from zerodiff_core.nets.losses import draw_latent
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Model, Problem
-from zerodiff_core.stages.settings import ModelSettings
+from zerodiff_core.stages.settings import SpreadSettings
 from zerodiff_core.stages.training import iterations
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ModelSettings):
+class Settings(SpreadSettings):
     hidden: int = setting("Hidden units", 1, default=256)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     embedding: int = setting("Width of h_s, and of h_n", 1, default=128)
@@ -28,6 +28,7 @@ class Settings(ModelSettings):
     dropout: float = setting("Of h in training", 0, 0.95, default=0.1)
 
 
+SETTINGS = {"model.energy": 1}
 SPACE = {"model.kl_weight": {"low": 1, "high": 30, "log": True}, "classifier.r_weight": [0.25, 0.5, 1]}
 
 
@@ -55,7 +56,12 @@ class Sdvae(Model):
         self.latent, half = settings.latent or self.a_width, settings.embedding
         self.encoder = Mlp(self.width + self.a_width, settings.hidden, 2 * self.latent)
         self.generator = Generating(
-            self.latent + self.a_width, settings.hidden, self.width, self.a_width, settings.shortcut
+            self.latent + self.a_width,
+            settings.hidden,
+            self.width,
+            self.a_width,
+            settings.shortcut,
+            scale=self.noise_scale(),
         )
         self.embed, self.restore = Linear(self.width, 2 * half), Mlp(2 * half, settings.hidden, self.width)
         self.relation = Relation(half, self.a_width, settings.relation_hidden, 0)
@@ -66,14 +72,14 @@ class Sdvae(Model):
     def step(self) -> Tensors:
         settings, seen = self.settings, self.problem.a
         x, labels, a = self.batch()
-        z, kl = draw_latent(self.encoder(x, a))
+        encoded = self.encoder(x, a)
+        z, kl = draw_latent(encoded)
         output = self.generator(z, a)
         # Real and rebuilt rows take one pass, so twice a mean is the sum of their two terms.
         h = dropout(leaky_relu(self.embed(torch.cat([x, self.activate(output)])), LEAK), settings.dropout)
         h_s, h_n = h.chunk(2, dim=1)
         correlation = 2 * total_correlation(self.discriminator(h).sigmoid())
-        terms = {
-            "reconstruction": reconstruction_loss(output, x, self.problem.bounded),
+        terms = self.rebuilding_terms(output, x, lambda: self.generator(draw_latent(encoded)[0], a)) | {
             "kl": self.warmth * settings.kl_weight * kl,
             "autoencoder": 2 * mse_loss(self.restore(h), x.repeat(2, 1)),
             "relation": 2 * settings.relation_weight * relation_loss(self.relation(h_s, seen), labels.repeat(2)),
@@ -88,7 +94,7 @@ class Sdvae(Model):
         return terms
 
     def synthesize(self, a: Tensor) -> Tensor:
-        return self.activate(self.generator(torch.randn(len(a), self.latent, device=a.device), a))
+        return self.activate(self.generator(noise(len(a), self.latent, a.device, paired=True), a))
 
     def embedding(self) -> Tensors:
         return frozen_layer(self.embed, LEAK, self.settings.embedding)
@@ -98,6 +104,7 @@ class Sdvae(Model):
 PRESETS = {
     "paper": {
         "settings": {
+            "model.energy": 0,
             "model.hidden": 2048,
             "model.latent": 20,
             "model.length": 600,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from zerodiff_core.methods import wgan
 from zerodiff_core.nets.layers import Mlp
-from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
+from zerodiff_core.nets.losses import draw_latent
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.schema import setting
 from zerodiff_core.stages.model import Problem
@@ -19,7 +19,7 @@ class Settings(wgan.Settings):
     kl_weight: float = setting("Weight of the KL term", default=1)
 
 
-SETTINGS = {"model.critic_hidden": 64, "model.critic_steps": 1, "model.length": 120}
+SETTINGS = {"model.critic_hidden": 64, "model.critic_steps": 1}
 SPACE = {"model.kl_weight": {"low": 1, "high": 30, "log": True}}
 
 
@@ -31,12 +31,13 @@ class Vaegan(wgan.Wgan):
         self.encoder = Mlp(self.width + self.a_width, settings.hidden, 2 * self.latent)
 
     def fake(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensors]:
-        z, kl = draw_latent(self.encoder(x, a))
+        encoded = self.encoder(x, a)
+        z, kl = draw_latent(encoded)
         output = self.decode(z, a)
         if not torch.is_grad_enabled():
             return self.activate(output), {}
-        reconstruction = reconstruction_loss(output, x, self.problem.bounded)
-        return self.activate(output), {"reconstruction": reconstruction, "kl": self.settings.kl_weight * kl}
+        terms = self.rebuilding_terms(output, x, lambda: self.decode(draw_latent(encoded)[0], a))
+        return self.activate(output), terms | {"kl": self.settings.kl_weight * kl}
 
 
 # The published values: CUB's, and then those of other data sets.

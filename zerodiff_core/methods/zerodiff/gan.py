@@ -14,6 +14,7 @@ from zerodiff_core.methods.zerodiff.settings import GeneratorSettings
 from zerodiff_core.methods.zerodiff.synthesis import Synthesis
 from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.critic import adapt_penalty
+from zerodiff_core.nets.layers import noise
 from zerodiff_core.nets.losses import draw_latent, reconstruction_loss
 from zerodiff_core.runtime.tensors import Tensors
 from zerodiff_core.stages.model import Model, Problem, Sampler, Stream
@@ -69,7 +70,7 @@ class DiffusionGan(Model):
 
     def build_generator(self) -> nn.Module:
         """It is called with z, a, r, x_{t+1} and t, and predicts x_0, as logits where x is bounded."""
-        return Generator(self.shape)
+        return Generator(self.shape, self.noise_scale())
 
     def build_critic(self, name: str) -> Discriminator:
         return Discriminator(self.shape, name)
@@ -144,15 +145,21 @@ class DiffusionGan(Model):
         x, r = problem.x.index_select(0, rows), self.r.index_select(0, rows)
         a = problem.a.index_select(0, problem.labels[rows])
         x_t, x_next = self.diffusion.pair(x, t)
-        terms = {}
-        if self.encoder:
-            z, terms["kl"] = draw_latent(self.encoder(x, a))
-        else:
-            z = torch.randn(len(x), self.shape.z, device=device)
-        output = self.generator(z, a, self.shown_r(r), x_next if settings.denoises == "next" else x_t, t)
+        given = a, self.shown_r(r), x_next if settings.denoises == "next" else x_t, t
+        encoded, terms = self.encoder(x, a) if self.encoder else x, {}
+
+        def generate() -> Tensor:
+            if self.encoder:
+                z, terms["kl"] = draw_latent(encoded)
+            else:
+                z = noise(len(x), self.shape.z, device)
+            return self.generator(z, *given)
+
+        output = generate()
         if settings.reconstruction and torch.is_grad_enabled():
             terms["reconstruction"] = self.reconstruction_term(output, x)
         fake = self.activate(output)
+        terms |= self.energy_terms(fake, x, lambda: self.activate(generate()))
         return Batch(x, x_t, fake, self.diffusion.posterior(fake, x_next, t), a, r, x_next, t), terms
 
     def update_critics(self, batch: Batch) -> Tensors:
@@ -185,5 +192,6 @@ class DiffusionGan(Model):
 
     def chain(self, a: Tensor, r: Tensor, steps: int, branch: Tensor | int = 0) -> list[Tensor]:
         """The states of a reverse chain for each row of `a`. z and r stay the same along it."""
-        z, noise = (torch.randn(len(a), width, device=a.device) for width in (self.shape.z, self.width))
-        return self.diffusion.chain(lambda x, t: self.activate(self.generator(z, a, r, x, t)), noise, steps, branch)
+        paired = self.settings.energy > 0
+        z, start = (noise(len(a), width, a.device, paired) for width in (self.shape.z, self.width))
+        return self.diffusion.chain(lambda x, t: self.activate(self.generator(z, a, r, x, t)), start, steps, branch)

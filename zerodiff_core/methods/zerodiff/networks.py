@@ -83,11 +83,11 @@ class Conditions(nn.Module):
 class Generator(nn.Module):
     """R or G: predicts x_0, as logits where x is bounded."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, scale: Tensor | None = None) -> None:
         super().__init__()
         self.conditions = Conditions(shape, a=True, r=True, diffusion=True)
         inputs, settings = shape.z + self.conditions.width, shape.settings
-        self.mlp = Generating(inputs, settings.hidden, shape.x, shape.a, settings.shortcut, shape.std)
+        self.mlp = Generating(inputs, settings.hidden, shape.x, shape.a, settings.shortcut, shape.std, scale)
 
     def forward(self, z: Tensor, a: Tensor, r: Tensor, x_next: Tensor, t: Tensor) -> Tensor:
         return self.mlp(z, *self.conditions(a, r, x_next, t))

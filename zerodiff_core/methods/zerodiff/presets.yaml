@@ -33,7 +33,8 @@ fast:
     drg.critic_weight: 1
     drg.penalty: 10
     drg.adaptive_penalty: false
-    drg.reconstruction: 1
+    drg.energy: 1
+    drg.reconstruction: 0
     drg.encoder: false
     dfg.critics: [adv, diff, rep]
     dfg.semantics.kind: centred
@@ -46,7 +47,7 @@ fast:
     dfg.latent: 16
     dfg.diffusion_steps: 4
     dfg.denoises: next
-    dfg.length: 120
+    dfg.length: 800
     dfg.unit: iterations
     dfg.batch: 128
     dfg.batches: fresh
@@ -58,7 +59,8 @@ fast:
     dfg.critic_weight: 1
     dfg.penalty: 10
     dfg.adaptive_penalty: false
-    dfg.reconstruction: 1
+    dfg.energy: 1
+    dfg.reconstruction: 0
     dfg.encoder: false
     dfg.r_dropout: 0.5
     dfg.mutual.weight: 1
@@ -96,7 +98,7 @@ paper:
     drg.ema: 0
     drg.balanced: false
     drg.critic_weight: 1
-    drg.reconstruction: 0
+    drg.energy: 0
     drg.encoder: false
     dfg.semantics.kind: raw
     dfg.layers: authors
@@ -113,7 +115,7 @@ paper:
     dfg.ema: 0
     dfg.balanced: false
     dfg.critic_weight: 1
-    dfg.reconstruction: 0
+    dfg.energy: 0
     dfg.encoder: false
     dfg.r_dropout: 0
     dfg.mutual.weight: 2

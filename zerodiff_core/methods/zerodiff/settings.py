@@ -8,7 +8,7 @@ from zerodiff_core.schema import setting
 from zerodiff_core.stages.settings import (
     GenerativeSettings,
     HeadSettings,
-    ModelSettings,
+    SpreadSettings,
     SynthesisSettings,
 )
 
@@ -21,7 +21,7 @@ class BranchSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeneratorSettings(ModelSettings):
+class GeneratorSettings(SpreadSettings):
     """A generator with its critics: the DRG, and all that the DFG shares with it."""
 
     critics: tuple[Literal["adv", "diff", "rep"], ...] = setting("D_adv, D_diff and, in the DFG only, D_rep")
@@ -104,8 +104,8 @@ class ZeroDiffSettings(GenerativeSettings):
             faults.append("D_rep needs r: add drg to generators, or take rep out of dfg.critics")
         for name in self.generators:
             generator: GeneratorSettings = getattr(self, name)
-            if not generator.critics and not generator.reconstruction:
-                faults.append(f"{name} has nothing to learn from: give it {name}.critics or {name}.reconstruction")
+            if not (generator.critics or generator.reconstruction or generator.energy):
+                faults.append(f"{name} has nothing to learn from: give it {name}.critics, .energy or .reconstruction")
         if faults:
             raise InputError(*faults)
 

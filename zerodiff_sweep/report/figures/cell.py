@@ -50,10 +50,10 @@ def _history(axes: Any, progress: CellProgress) -> None:
     complete, dense = [run for run in trials if run.state == "complete"], len(trials) > MOST_POINTS
     firsts = [run.trial for run in trials], [run.fold_means[0] for run in trials]
     axes.plot(*firsts, "x", color=COLOURS[7], label="First fold", rasterized=dense)
-    numbers, values = [run.trial for run in complete], [run.val_h for run in complete]
+    numbers, values = [run.trial for run in complete], [run.value for run in complete]
     axes.plot(numbers, values, "o", label="All folds", rasterized=dense)
     axes.step(numbers, np.maximum.accumulate(values), where="post", lw=1, label="Best so far")
-    axes.set(title="Search history", xlabel="Trial", ylabel="Validation H")
+    axes.set(title="Search history", xlabel="Trial", ylabel="Objective in validation")
     axes.legend(fontsize=8, frameon=True, framealpha=0.7)
 
 
