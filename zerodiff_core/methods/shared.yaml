@@ -3,7 +3,7 @@
 
 fast:
   settings:
-    checkpoints: 6
+    checkpoints: 7
     stop_early: true
     names.weight: 1
     space.kind: whiten
@@ -13,20 +13,20 @@ fast:
     model.semantics.kind: centred
     model.semantics.power: 1
     model.semantics.flatten: 0.15
-    model.length: 800
+    model.length: 1280
     model.shortcut: 3
     model.unit: iterations
     model.batch: 128
-    model.lr: 2.0e-3
-    model.ema: 0.98
+    model.lr: 3.0e-3
+    model.ema: 0.9
     model.weight_decay: 0
     model.balanced: true
-    synthesis.n_syn: 100
+    synthesis.n_syn: 40
     classifier.kind: cosine
     classifier.r_weight: 0.25
     classifier.smoothing: 0.5
     classifier.crowding: 0.25
-    classifier.epochs: 25
+    classifier.epochs: 4
     classifier.lr: 1.0e-3
     classifier.shortcut: 3
     classifier.seen_odds: 30
@@ -36,7 +36,7 @@ fast:
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]
-    model.lr: {low: 5.0e-4, high: 5.0e-3, log: true}
+    model.lr: {low: 7.0e-4, high: 1.2e-2, log: true}
     classifier.smoothing: [0, 0.4, 0.7, 1]
 
 paper:
@@ -62,6 +62,7 @@ paper:
     model.balanced: false
     synthesis.n_syn: 300
     classifier.kind: softmax
+    classifier.epochs: 25
     classifier.smoothing: 0
     classifier.crowding: 0
     classifier.shortcut: 0

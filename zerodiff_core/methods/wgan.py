@@ -16,7 +16,7 @@ from zerodiff_core.stages.settings import SpreadSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SpreadSettings):
-    hidden: int = setting("Hidden units", 1, default=256)
+    hidden: int = setting("Hidden units", 1, default=96)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
     critic_steps: int = setting("Critic updates in an iteration", 1, default=2)

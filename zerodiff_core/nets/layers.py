@@ -18,7 +18,7 @@ from zerodiff_core.runtime.hardware import Hardware
 LEAK = 0.2
 QUIET = 1e-4  # a start that is any louder survives short training as noise on unseen classes
 TILE = 1 << 19  # weights in a tile
-LOG_SCALE = 0.25  # of the outputs that scale the noise, which would otherwise learn each class by heart
+LOG_SCALE = 0.05  # of the outputs that scale the noise. Any faster, and it grows to cover a mean that is not yet learnt
 
 
 def product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:

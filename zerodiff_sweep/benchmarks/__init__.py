@@ -19,6 +19,9 @@ GROUPS: dict[str, tuple[str, Sequence[Any]]] = {
     "tuning": ("training:tuning", [128]),
     "sweep": ("interfaces:sweep", [10, 10_000]),
     "predict": ("interfaces:predict", [1, 100_000, 1_000_000]),
+    "tables": ("models:tables", [2_000, 200_000]),
+    "texts": ("models:texts", [400, 4_000]),
+    "images": ("models:images", [48, 240]),
     "paper": ("training:paper", ["small", "awa2"]),
 }
 HEADER = "Feature", "Through", "Input", "Seconds", "Peak MB", "Yardstick", "Its seconds", "Ratio"

@@ -1,14 +1,7 @@
 """Benchmarks of the commands, and of the same work through Python and a served model."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +17,8 @@ import scipy.io
 from zerodiff_core.data import load_data
 from zerodiff_core.data.dataset import Dataset, Floats
 from zerodiff_core.estimator import ZeroShotClassifier
-from zerodiff_sweep.benchmarks.measures import Figure, command, generated, once, timed
+from zerodiff_sweep.benchmarks.measures import ZERODIFF, Figure, command, generated, once, timed
+from zerodiff_sweep.benchmarks.server import SERVER, served
 from zerodiff_sweep.launch.site import Capacity
 from zerodiff_sweep.report.files import write_report
 from zerodiff_sweep.report.summary import Summary
@@ -34,7 +28,6 @@ from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.record import Record
 from zerodiff_sweep.study.options import Options
 
-ZERODIFF = "-m", "zerodiff_sweep"
 MOST_VALUES = 1e8  # in a generated CSV or MATLAB file
 READERS: dict[str, Any] = {
     "csv": ("Arrow reads it", pyarrow.csv.read_csv),
@@ -117,7 +110,11 @@ def predict(rows: int, folder: Path) -> Iterator[Figure]:
     x = np.random.default_rng(1).random((rows, 256), np.float32)
     yield Figure("predict", "Python", size, timed(partial(model.predict, x)), "array is copied", timed(x.copy).seconds)
     if rows < 1_000_000:
-        yield _served(folder / "model", x[:1000], model)
+        sent = pd.DataFrame(x[:1000], columns=model.model_.columns)
+        direct = timed(lambda: model.predict(json.loads(sent.to_json(orient="values")))).seconds
+        exporting = command(*ZERODIFF, "export", folder / "model", "--out", folder / "model.onnx")
+        yield Figure("export", "command", "", exporting, "torch starts", command("-c", "import torch").seconds)
+        yield Figure("predict", SERVER, f"{len(sent):,} × 256", served(folder / "model", sent), "via JSON", direct)
     # Writing and reading the files takes gigabytes, which would count in this process's peak.
     for kind, path in _write(folder, x, {"id": np.arange(rows)}, list(READERS)).items():
         cost = command(*ZERODIFF, "predict", folder / "model", path, "--out", folder / "out.csv")
@@ -127,39 +124,6 @@ def predict(rows: int, folder: Path) -> Iterator[Figure]:
             yield Figure(
                 "predict csv", "command", size, cost, "pandas reads it", timed(partial(pd.read_csv, path)).seconds
             )
-
-
-def _served(folder: Path, x: Floats, model: ZeroShotClassifier) -> Figure:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    words = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "models",
-        "serve",
-        "-m",
-        str(folder),
-        "-p",
-        str(port),
-        "--env-manager=local",
-    ]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    quiet = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "PATH": path}
-    body = json.dumps({"dataframe_split": {"columns": model.model_.columns, "data": x.tolist()}}).encode()
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"})
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen(words, cwd=folder, env=quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.2)
-            cost = timed(lambda: opener.open(request).read())
-        finally:
-            server.terminate()
-    direct = timed(lambda: model.predict(json.loads(body)["dataframe_split"]["data"])).seconds
-    return Figure("predict", "MLflow's server", f"{len(x):,} × 256", cost, "JSON, then Python", direct)
 
 
 def _loading(what: str, size: str, folder: Path, file: str) -> Figure:

@@ -24,6 +24,7 @@ SIZES = {
     "awa2 x10": (373_220, 2048, 40, 10, 85),
     "sun x10": (143_400, 2048, 6450, 720, 102),
 }
+ZERODIFF = "-m", "zerodiff_sweep"
 LONG_SECONDS = 3  # what takes longer is not repeated
 # A child starts with its parent's peak of memory, so a small process stands between.
 WATCHER = """

@@ -39,7 +39,7 @@ class Standing:
 
     @property
     def _place(self) -> str:
-        return f"{self.cell.method[:100]} {self.cell.percent} {self.cell.dataset[:100]}"
+        return f"{self.cell.percent} {self.cell.method[:100]} {self.cell.dataset[:100]}"
 
     def gave(self, name: str) -> bool:
         """Whether a run's name is one of ours, from this release or an earlier one, and not one that a user chose."""

@@ -34,7 +34,7 @@ EXPECTED = {
     "benchmark": (15, []),
     "adaptation": (2, ["figures/adaptation.pdf"]),
     "limited_data": (3, ["figures/tsne-digits.pdf"]),
-    "ablation": (14, []),
+    "ablation": (20, []),
     "published": (9, []),
     "extractors": (6, []),
     "sensitivity": (18, []),

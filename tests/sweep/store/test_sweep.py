@@ -187,7 +187,7 @@ def test_mlflow_nests_runs_by_cell_and_holds_the_table_the_report_and_the_model(
     client, row = done.mlflow(), done.rows("results.csv")[0]
     parent = client.get_run(client.get_run(row["run_id"]).data.tags["mlflow.parentRunId"])
     scores = [float(each["h"]) for each in done.rows("results.csv") if each["ratio"] == "1.0"]
-    assert parent.info.run_name == f"H {np.mean(scores):.1f} zerodiff 100% toy"
+    assert parent.info.run_name == f"H {np.mean(scores):.1f} 100% zerodiff toy"
     assert [each.path for each in client.list_artifacts(parent.info.run_id)] == ["search_and_classes.svg"]
     table = (done.out / "table.md").read_text().partition("\n\n")[2]
     assert client.get_experiment("1").tags["mlflow.note.content"].replace("\u2003", "").endswith(table)

@@ -25,7 +25,7 @@ def ranking(folder, metric):
     scored = [not math.isnan(run.data.metrics.get(metric, math.nan)) for run in runs]
     assert scored == sorted(scored, reverse=True)
     names = [run.info.run_name for run in runs[: sum(scored)]]
-    return [" ".join(re.sub(r"(val )?H [\d.]+|zerodiff 100% toy", "", each).split()) for each in names]
+    return [" ".join(re.sub(r"(val )?H [\d.]+|100% zerodiff toy", "", each).split()) for each in names]
 
 
 def find(client, run, experiment="1"):
@@ -140,7 +140,7 @@ def test_the_first_view_has_scores_settings_data_and_models_and_report_brings_ba
     report(tmp_path)
     client = MlflowClient(embedded_uri(tmp_path))
     [cell], run = client.search_runs(["1"], "tags.phase = 'cell'"), find(client, result).info
-    assert (cell.info.run_name, run.run_name) == ("H 40.0 zerodiff 100% toy", "seed 0 H 40.0 zerodiff 100% toy")
+    assert (cell.info.run_name, run.run_name) == ("H 40.0 100% zerodiff toy", "seed 0 H 40.0 100% zerodiff toy")
     assert cell.data.tags["winner.dfg.lr"] == str(winner.params["dfg.lr"]) and cell.data.tags["model_uri"].endswith(
         "model"
     )

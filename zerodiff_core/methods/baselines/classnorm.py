@@ -16,7 +16,7 @@ from zerodiff_core.stages.settings import ModelSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ModelSettings):
-    hidden: int = setting("Hidden units", 1, default=256)
+    hidden: int = setting("Hidden units", 1, default=96)
     scale: float = setting("Factor from cosines to logits", default=5)
 
 

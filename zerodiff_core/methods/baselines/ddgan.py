@@ -17,7 +17,7 @@ from zerodiff_core.stages.settings import SpreadSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SpreadSettings):
-    hidden: int = setting("Hidden units", 1, default=256)
+    hidden: int = setting("Hidden units", 1, default=96)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     critic_hidden: int = setting("Hidden units of the critic", 1, default=256)
     diffusion_steps: int = setting("T", 1, 1000, default=4)

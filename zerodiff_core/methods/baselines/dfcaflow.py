@@ -18,7 +18,7 @@ CLAMP = 0.636  # keeps a log scale within ±1
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(ModelSettings):
-    hidden: int = setting("Hidden units", 1, default=256)
+    hidden: int = setting("Hidden units", 1, default=96)
     blocks: int = setting("Coupling blocks", 1, default=1)
     condition: int = setting("Width of the condition c(a)", 1, default=128)
     noise: float = setting("Standard deviation of the noise on training rows", default=0.1)

@@ -17,7 +17,7 @@ from zerodiff_core.stages.training import iterations
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SpreadSettings):
-    hidden: int = setting("Hidden units", 1, default=256)
+    hidden: int = setting("Hidden units", 1, default=96)
     latent: int = setting("Width of z; 0 is the width of the semantics", default=16)
     embedding: int = setting("Width of h_s, and of h_n", 1, default=128)
     relation_hidden: int = setting("Hidden units of the relation net", 1, default=16)
