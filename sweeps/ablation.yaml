@@ -9,7 +9,7 @@ methods:
     method: zerodiff
     set: {generators: drg, drg.length: 400}
     vary: {dfg.energy: [1]}
-    space: {drg.lr: {low: 7.0e-4, high: 1.2e-2, log: true}, drg.semantics.flatten: {low: 0, high: 0.5}}
+    space: {drg.lr: {low: 5.0e-4, high: 8.0e-3, log: true}, drg.semantics.flatten: {low: 0, high: 0.5}}
   no mutual loss: {method: zerodiff, set: {dfg.mutual.weight: 0}}
   zerodiff:
 against: zerodiff

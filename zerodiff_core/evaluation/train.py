@@ -38,8 +38,13 @@ def recipes_for(data: Dataset, method: str, preset: str, settings: Mapping[str, 
         if found.source:
             check_interface(found)
         return [found]
-    recipes = list(map(recipe, ENTRANTS))
+    recipes = [_in_one_space(each) if each.code.model.defines("step") else each for each in map(recipe, ENTRANTS)]
     return [*recipes, recipe(ENCODER_ALONE)] if recipes[0].reads_names else recipes
+
+
+def _in_one_space(recipe: Recipe) -> Recipe:
+    """The closed form tries the other feature spaces, in a fraction of the time that a training would take."""
+    return recipe.fixing({"space.kind": recipe.settings["space.kind"]})
 
 
 def train_one(

@@ -36,7 +36,7 @@ fast:
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]
-    model.lr: {low: 7.0e-4, high: 1.2e-2, log: true}
+    model.lr: {low: 5.0e-4, high: 8.0e-3, log: true}
     classifier.smoothing: [0, 0.4, 0.7, 1]
 
 paper:

@@ -230,7 +230,7 @@ def test_the_sampler_learns_to_avoid_divergence():
         searches = (searched(sampler, ratio, outcome) for ratio in range(6))
         return statistics.mean(run.state == "diverged" for each in searches for run in each.trials[8:])
 
-    assert diverged("tpe") < 0.6 * diverged("random")
+    assert diverged(Options.sampler) < 0.6 * diverged("random")
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ fast:
   space:
     dfg.semantics.flatten: {low: 0, high: 0.5}
     dfg.semantics.power: [0.5, 1]
-    dfg.lr: {low: 7.0e-4, high: 1.2e-2, log: true}
+    dfg.lr: {low: 5.0e-4, high: 8.0e-3, log: true}
     classifier.r_weight: [0, 0.25, 0.5]
 
 # The paper's text and Table A1. Where they give no value (λ_mu, γ, lengths, the classifier), it is the authors' code's.
