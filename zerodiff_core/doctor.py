@@ -3,8 +3,9 @@
 import itertools
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -57,7 +58,7 @@ def step_findings(hardware: Hardware, sizes: tuple[int, int, int, int] = PAPER_S
     exact = Hardware(hardware.device, "float32", 1)
     for method in (name for name in METHODS if find_method(name).model.graphed):
         yield checked(method, partial(_graph_equals_eager, method, exact), REPORT)
-    yield checked("resuming", partial(_resumes, hardware), REPORT)
+    yield checked("resuming", partial(_resumes, exact), REPORT)
     yield checked("a step at the paper's size", partial(_speed, hardware, sizes), REPORT)
 
 
@@ -84,6 +85,17 @@ class _Stopped(Exception):
     pass
 
 
+@contextmanager
+def _ordered_sums() -> Iterator[None]:
+    """A GPU adds in any order, and fifty steps would blow those last bits up."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def _resumes(hardware: Hardware) -> str:
     def train(key: str, most_steps: int) -> dict[str, torch.Tensor]:
         beats = itertools.count(1)
@@ -95,7 +107,7 @@ def _resumes(hardware: Hardware) -> str:
         runtime = Runtime(hardware, Cache(Path(folder)), resume_seconds=0, heartbeat=beat)
         return Training("dfg", key, "doctor", partial(_trainer, "zerodiff", hardware), runtime).last(2 * STRETCH)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _ordered_sums():
         with suppress(_Stopped):
             train("halves", STRETCH + 1)
         torch.testing.assert_close(train("halves", STRETCH + 1), train("whole", 3 * STRETCH), atol=1e-3, rtol=1e-3)
