@@ -39,7 +39,8 @@ file_mounts:
   ~/.zerodiff/pyproject.toml: pyproject.toml
   ~/.zerodiff/node.sh: infra/node.sh
 setup_commands:
-  - for try in 1 2 3 4 5 6; do sudo apt-get update -qq && sudo apt-get install -y -qq python3-venv && break; sleep 20; done
+  # Ubuntu 24.04 has an older Python of its own.
+  - for try in 1 2 3 4 5 6; do sudo add-apt-repository -y ppa:deadsnakes/ppa && sudo apt-get install -y -qq python3.14-venv && break; sleep 20; done
   - ~/.zerodiff/node.sh install
 head_setup_commands: []
 head_start_ray_commands:

@@ -1,6 +1,6 @@
 # The worker image, which also serves MLflow in compose.yaml. From the top folder:
 #   docker build --file infra/Dockerfile --tag zerodiff .
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN apt-get update && apt-get install -y --no-install-recommends openssh-client rsync && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home zerodiff
 USER zerodiff

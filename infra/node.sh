@@ -5,7 +5,7 @@ home=~/.zerodiff
 export PATH="$home/venv/bin:$PATH" RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token
 # Ray's metrics ports ask for no token.
 export RAY_enable_metrics_collection=0
-# Without this, Python 3.11.2 cannot join a head with 3.11.9.
+# Without this, Python 3.14.2 cannot join a head with 3.14.8.
 export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor
 # A driver that is stopped needs more than Ray's 3 s to tell MLflow and give up its lease.
 export RAY_JOB_STOP_WAIT_TIME_S=30
@@ -15,7 +15,7 @@ ulimit -n "$(ulimit -Hn)" || true
 
 [ "$1" = install ] || exec "$@"
 mkdir -p "$home/jobs"
-[ -x "$home/venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$home/venv"
+[ -x "$home/venv/bin/pip" ] || "${PYTHON:-python3.14}" -m venv "$home/venv"
 # What the product and its services need, without the tools of development.
 python - "$home/pyproject.toml" > "$home/requirements.txt" <<'END'
 import sys, tomllib

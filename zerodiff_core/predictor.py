@@ -82,7 +82,7 @@ class Predictor:
             write_whole(Path(folder, name), content)
 
     @classmethod
-    def load(cls, folder: str | Path, method: str | Path = "") -> "Predictor":
+    def load(cls, folder: str | Path, method: str | Path = "") -> Predictor:
         """A model's folder, or the folder that `train` put it in. `method` is the file of a plug-in that made it."""
         if not Path(folder, "model.json").exists() and Path(folder, "model", "model.json").exists():
             folder = Path(folder, "model")

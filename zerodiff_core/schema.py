@@ -5,11 +5,9 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from zerodiff_core.errors import InputError, unknown
-
-T = TypeVar("T")
 
 
 def setting(doc: str, low: float = 0, high: float = math.inf, **field: Any) -> Any:
@@ -48,7 +46,7 @@ def convert(schema: Any, name: str, value: Any) -> Any:
     return str(value) if field.type is str else _number(name, value, field)
 
 
-def build(schema: type[T], values: Mapping[str, Any]) -> T:
+def build[T](schema: type[T], values: Mapping[str, Any]) -> T:
     """An instance of `schema` from values by dotted name."""
     return _nest(schema, {name: convert(schema, name, value) for name, value in values.items()}, "")
 

@@ -26,9 +26,9 @@ class SweepResult:
 
     folder: Path
     succeeded: bool  # false if a run failed, or a cell lacks a score
-    results: "DataFrame" = field(repr=False)
-    trials: "DataFrame" = field(repr=False)
-    comparisons: "DataFrame" = field(repr=False)
+    results: DataFrame = field(repr=False)
+    trials: DataFrame = field(repr=False)
+    comparisons: DataFrame = field(repr=False)
 
 
 def sweep(study: str | os.PathLike[str], **options: Any) -> SweepResult:
@@ -121,7 +121,7 @@ def _run(arguments: list[str], prefix: str) -> tuple[int, list[str]]:
     return process.returncode, faults
 
 
-def _read(path: Path) -> "DataFrame":
+def _read(path: Path) -> DataFrame:
     import pandas as pd
 
     if not path.exists():  # after a dry run

@@ -26,7 +26,7 @@ class Evidence:
     labelled: Tensor
 
     @classmethod
-    def of(cls, model: Predictor) -> "Evidence":
+    def of(cls, model: Predictor) -> Evidence:
         """Classes that were added since have none."""
         none, count = torch.zeros(0, dtype=torch.long), len(model.class_names)
         stored = part(model.state, "evidence")
@@ -44,7 +44,7 @@ class Evidence:
         new[met] = (labels[met] >= 0) & ~(self.labelled[at] & (self.classes[at] == labels[met]))
         return new
 
-    def with_examples(self, x: Tensor, labels: Tensor, hashes: Tensor, weight: float, length: float) -> "Evidence":
+    def with_examples(self, x: Tensor, labels: Tensor, hashes: Tensor, weight: float, length: float) -> Evidence:
         """`length` is that of a class's mean row. What these rows counted for before is taken back."""
         met, at = self._find(hashes)
         count = len(self.weights)
@@ -56,10 +56,10 @@ class Evidence:
         x = _blurred(x, members, deviation=max(1 - length**2, 0.01) ** 0.5)
         return cleared._with(x, weight * members, hashes, labelled=True)
 
-    def with_pool(self, x: Tensor, weights: Tensor, hashes: Tensor) -> "Evidence":
+    def with_pool(self, x: Tensor, weights: Tensor, hashes: Tensor) -> Evidence:
         return self._with(x, weights, hashes, labelled=False)
 
-    def _with(self, x: Tensor, weights: Tensor, hashes: Tensor, labelled: bool) -> "Evidence":
+    def _with(self, x: Tensor, weights: Tensor, hashes: Tensor, labelled: bool) -> Evidence:
         row_weights, classes = weights.max(1)
         new = hashes, classes, row_weights, torch.full((len(x),), labelled)
         old = self.hashes, self.classes, self.row_weights, self.labelled

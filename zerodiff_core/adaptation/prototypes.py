@@ -37,7 +37,7 @@ class Prototypes:
     penalty: float  # on the cosines of trained classes
 
     @classmethod
-    def of(cls, model: Predictor, x: Floats | None = None, groups: Tensor | None = None) -> "Prototypes | None":
+    def of(cls, model: Predictor, x: Floats | None = None, groups: Tensor | None = None) -> Prototypes | None:
         """A model with no training rows takes its centre from the first rows `x` that fall into several `groups`."""
         if not model.trained:
             return cls._untrained(model, x, groups)
@@ -63,7 +63,7 @@ class Prototypes:
         return cls(centres, scales, start, torch.cat(of_rows, 1), counts, penalty)
 
     @classmethod
-    def _untrained(cls, model: Predictor, x: Floats | None, groups: Tensor | None) -> "Prototypes | None":
+    def _untrained(cls, model: Predictor, x: Floats | None, groups: Tensor | None) -> Prototypes | None:
         centre = model.state.get("shift.v.centre")
         if centre is None:
             if x is None or groups is None or len(groups.unique()) < 2:

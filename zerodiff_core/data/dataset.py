@@ -44,7 +44,7 @@ class Dataset:
     validation_classes: tuple[int, ...] = ()  # those that the field validates on, if its files name them
     draw: int = 0  # if not 0, the number of the draw that chose its unseen classes
     reference: str = ""  # as the user gave it
-    whole: "Dataset | None" = None  # the data that this was cut from, where that has no test rows of its own
+    whole: Dataset | None = None  # the data that this was cut from, where that has no test rows of its own
 
     @property
     def id(self) -> str:

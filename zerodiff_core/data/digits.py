@@ -19,7 +19,8 @@ def build_digits() -> Dataset:
     labels = np.concatenate([np.repeat(numbers[~unseen], TRAIN_ROWS), np.repeat(numbers, TEST_ROWS)])
     is_test = np.arange(len(labels)) >= (~unseen).sum() * TRAIN_ROWS
     pools = {(d, test): np.flatnonzero((digit == d) & (for_test == test)) for d in range(10) for test in (False, True)}
-    pairs = [[rng.choice(pools[d, test]) for d in divmod(n, 10)] for n, test in zip(labels, is_test, strict=True)]
+    rows = zip(labels.tolist(), is_test.tolist(), strict=True)
+    pairs = [[rng.choice(pools[d, test]) for d in divmod(n, 10)] for n, test in rows]
     lit = np.array([[segment in pattern for segment in "abcdefg"] for pattern in SEGMENTS], np.float32)
     return Dataset(
         name="digits",

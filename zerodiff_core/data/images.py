@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
@@ -16,7 +15,6 @@ from PIL import Image, ImageCms, ImageOps
 from zerodiff_core.errors import InputError, refuse
 from zerodiff_core.limits import within
 
-T = TypeVar("T")
 FORMATS = "JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM"  # Pillow hands some others to outside programs
 IMAGE_ENDINGS = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"
 NO_IMAGES = ".txt", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".md", ".db", ".ini", ".mat"
@@ -30,7 +28,7 @@ class ImageFiles:
     read: Callable[[str], bytes]
 
     @classmethod
-    def at(cls, path: Path) -> "ImageFiles":
+    def at(cls, path: Path) -> ImageFiles:
         """All that could be an image in a folder or a zip, or one file."""
         if path.is_dir():
             sizes = {file.relative_to(path).as_posix(): file.stat().st_size for file in _files(path)}
@@ -54,10 +52,10 @@ class ImageFiles:
         return cls(names, read)
 
     @classmethod
-    def listed(cls, paths: Iterable[str | Path]) -> "ImageFiles":
+    def listed(cls, paths: Iterable[str | Path]) -> ImageFiles:
         return cls([str(path) for path in paths], _reader(Path()))
 
-    def map(self, use: Callable[[bytes], T]) -> Iterator[list[T]]:
+    def map[T](self, use: Callable[[bytes], T]) -> Iterator[list[T]]:
         """`use` on each file, some at a time. After an unreadable one, it only goes on to list the others."""
 
         def attempt(name: str) -> T | InputError:

@@ -52,7 +52,7 @@ class Pretrained:
     def hash(self) -> str:
         return digest(self.description, hub.fingerprint(self.name))
 
-    def changed(self, **description: Any) -> "Pretrained":
+    def changed(self, **description: Any) -> Pretrained:
         return replace(self, description=self.description | description)
 
     def weights(self) -> Tensors:

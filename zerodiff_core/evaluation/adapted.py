@@ -26,14 +26,14 @@ class HeldOut:
     x: Floats
     labels: Indices
 
-    def halves(self) -> tuple["HeldOut", "HeldOut"]:
+    def halves(self) -> tuple[HeldOut, HeldOut]:
         """By each row's hash, which takes no label, and keeps copies together. Each half is in a random order."""
         hashes = row_hashes(self.x)
         order = hashes.argsort(kind="stable")
         middle = hashes[order].searchsorted(hashes[order[len(order) // 2]]) or len(order) // 2
         return self[order[:middle]], self[order[middle:]]
 
-    def __getitem__(self, rows: Any) -> "HeldOut":
+    def __getitem__(self, rows: Any) -> HeldOut:
         return HeldOut(self.x[rows], self.labels[rows])
 
     def accuracy(self, model: Predictor) -> Accuracy:

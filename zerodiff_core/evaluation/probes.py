@@ -48,11 +48,11 @@ def tsne(fit: Fit, fitted: Fitted, _: Predictor) -> dict[str, Any]:
     view = max(fitted.checkpoint.real)  # v, if there is one
     classes = np.unique(fit.labels[fit.labels >= fit.seen])[:CLASSES]
     rows = np.concatenate([np.flatnonzero(fit.labels == c)[:ROWS] for c in classes])
-    real = embed(fitted.checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})[view]
+    real = embed(fitted.checkpoint.state, {name: x[rows.tolist()] for name, x in fit.held_out.items()})[view]
     asked = classes.repeat(ROWS)
     fake = fitted.synthesize(torch.from_numpy(asked).to(real.device), fit.settings)[view]
     first = np.unique(fake.cpu().numpy(), axis=0, return_index=True)[1]  # some methods have one row a class
-    points = plane(torch.cat([real, fake[first]]))
+    points = plane(torch.cat([real, fake[first.tolist()]]))
     return {
         "names": [fit.names[c] for c in classes],
         "real": {"points": points[: len(rows)], "classes": classes.searchsorted(fit.labels[rows]).tolist()},
@@ -65,7 +65,7 @@ def critic_gaps(fit: Fit, fitted: Fitted, _: Predictor) -> dict[str, Any]:
     if not isinstance(fitted.model, ZeroDiff):
         return {}
     rows = np.flatnonzero(fit.labels < fit.task.seen)
-    v = embed(fitted.checkpoint.state, {name: x[rows] for name, x in fit.held_out.items()})["v"]
+    v = embed(fitted.checkpoint.state, {name: x[rows.tolist()] for name, x in fit.held_out.items()})["v"]
     labels, kind = torch.from_numpy(fit.labels[rows]).to(v.device), type(fitted.model)
     trainer = partial(WatchedTrainer, held_out=v, held_out_labels=labels)
     watching = WatchedTrainer, v.cpu().numpy(), fit.labels[rows]

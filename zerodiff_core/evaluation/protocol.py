@@ -56,7 +56,7 @@ def validate(
 
 def evaluate(
     fit: Fit, earlier: Sequence[Array] = (), objective: Objective = "h"
-) -> Generator[tuple[list[Array], list[Sample]], None, None]:
+) -> Generator[tuple[list[Array], list[Sample]]]:
     """For each checkpoint, and each cheap option in it: its grades, and some of the scores.
 
     Training may stop once this fold and the `earlier` ones, taken together, have stopped gaining.

@@ -50,7 +50,7 @@ def has_stalled(fold: Array, earlier: Sequence[Array]) -> bool:
     """Whether the latest checkpoint of a fold under way adds nothing to the mean of all folds."""
     mean = _aligned([*earlier, fold], len(fold)).mean(0)
     *before, latest = _values(mean).max(1)
-    return bool(before) and latest < max(before) + LEAST_GAIN and mean[..., : len(PENALTIES)].max() > UNLEARNT_H
+    return bool(before and latest < max(before) + LEAST_GAIN and mean[..., : len(PENALTIES)].max() > UNLEARNT_H)
 
 
 def _aligned(folds: Sequence[Array], checkpoints: int) -> Array:

@@ -27,7 +27,7 @@ class Rows:
     hashes: NDArray[np.uint64]
     ids: NDArray[np.object_]
 
-    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> "Rows":
+    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> Rows:
         return Rows(*(each[rows] for each in vars(self).values()))
 
 

@@ -29,7 +29,7 @@ class Preset:
 @dataclass(frozen=True)
 class Method:
     name: str
-    model: type["Model"]
+    model: type[Model]
     schema: type
     layers: Sequence[Presets]  # of the methods that it is a variant of, and then its own
 

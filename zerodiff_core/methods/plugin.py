@@ -50,7 +50,7 @@ def method_of(name: str, module: ModuleType) -> Method:
         raise BrokenMethod(f"{name}.py: {error}") from None
 
 
-def _model(module: ModuleType) -> type["Model"]:
+def _model(module: ModuleType) -> type[Model]:
     from zerodiff_core.stages.model import Model, Scorer
 
     own = [each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == module.__name__]
@@ -73,7 +73,7 @@ def _model(module: ModuleType) -> type["Model"]:
     return model
 
 
-def _check_signatures(model: type["Model"]) -> None:
+def _check_signatures(model: type[Model]) -> None:
     """Each overriding method must take the arguments that it will be given."""
     for name, own in vars(model).items():
         inherited = next((vars(base)[name] for base in model.__mro__[1:] if name in vars(base)), None)
@@ -85,7 +85,7 @@ def _check_signatures(model: type["Model"]) -> None:
                 raise BrokenMethod(f"write `{name}` as `def {name}({', '.join(arguments)})`") from None
 
 
-def _schema(model: type["Model"], modules: list[ModuleType]) -> type:
+def _schema(model: type[Model], modules: list[ModuleType]) -> type:
     """The nearest `Settings` becomes the model's group in the method's settings, unless it is all of them."""
     needed = ModelSettings if model.defines("step") else SolverSettings
     if group := next((field for field in dataclasses.fields(model.schema) if field.name == model.stage), None):

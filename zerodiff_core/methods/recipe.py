@@ -44,7 +44,7 @@ class Recipe:
         space: Mapping[str, Any],
         source: str = "",
         takes: str = "features",
-    ) -> "Recipe":
+    ) -> Recipe:
         """A preset with some settings `fixed`, which takes them out of the search, and `space` added to it."""
         schema, base = find_method(method, source).schema, find_method(method, source).preset(preset)
         faults: list[str] = []
@@ -84,7 +84,7 @@ class Recipe:
         fixed: Mapping[str, Any],
         space: Mapping[str, Any],
         source: str = "",
-    ) -> "Recipe":
+    ) -> Recipe:
         """As `of`, with the search that suits this data."""
         defaults = find_method(method, source).preset(preset).settings
         narrow = data.takes == "features" and data.features.shape[1] <= NARROW
@@ -120,7 +120,7 @@ class Recipe:
             self.settings.get("extractor.joint") and (self.settings["names.weight"] or "names.weight" in self.cheap)
         )
 
-    def _suited(self, data: Dataset) -> "Recipe":
+    def _suited(self, data: Dataset) -> Recipe:
         """With this data's sentence model, and without searching what could change nothing on it."""
         fixed: dict[str, Any] = {}
         if np.isin(data.semantics, (0, 1)).all():  # a power leaves these as they are
@@ -158,7 +158,7 @@ class Recipe:
         others = [kind for kind in self.space.get("space.kind", []) if kind != defaults["space.kind"]]
         return [defaults, *(defaults | {"space.kind": kind} for kind in others)]
 
-    def fixing(self, values: Mapping[str, Any]) -> "Recipe":
+    def fixing(self, values: Mapping[str, Any]) -> Recipe:
         space, cheap = _without(self.space, values), _without(self.cheap, values)
         return replace(self, settings=self.settings | dict(values), space=space, cheap=cheap)
 

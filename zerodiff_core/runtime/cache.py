@@ -29,7 +29,7 @@ class Cache:
         try:
             os.utime(path)
             value = tensors.load(path)
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return None
         if int(value.pop("checksum", -1)) != tensors.checksum(value):
             return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}  # by CUDA's major version, on Linux
-OTHER_BUILD = "install the same version of torch as built for CUDA 12.6, by the steps at pytorch.org/get-started"
+OTHER_BUILD = "install a build of torch for an earlier CUDA, by the steps at pytorch.org/get-started"
 
 
 class Card(NamedTuple):
@@ -22,7 +22,7 @@ def cards() -> list[Card]:
     command = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
     try:
         listed = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return []
     return [Card(*line.rsplit(", ", 2)) for line in listed.splitlines() if line.count(", ") >= 2]
 

@@ -103,7 +103,7 @@ def _file(module: str) -> Path | None:
         return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
     try:
         spec = None if module in texts else importlib.util.find_spec(module)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
     return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 
@@ -13,9 +12,6 @@ from zerodiff_core.runtime.code import code_key
 from zerodiff_core.runtime.hardware import Hardware
 from zerodiff_core.runtime.keys import digest
 from zerodiff_core.runtime.tensors import Tensors
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass
@@ -41,7 +37,7 @@ class Runtime:
     def staged_seconds(self) -> float:
         return sum(cost.seconds for cost in self.costs.values())
 
-    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """For every long loop of like steps, such as iterations or batches of images."""
         results = []
         for item in items:

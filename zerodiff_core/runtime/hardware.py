@@ -20,7 +20,7 @@ class Hardware:
     encoder_threads: int = 0  # if more. The other stages are too small to gain from them
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1, spare: int = 0) -> "Hardware":
+    def choose(cls, device: str = "auto", precision: str = "auto", threads: int = 1, spare: int = 0) -> Hardware:
         """`spare` threads serve the encoders alone."""
         if device != "cpu":
             fault = card_fault()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from zerodiff_core.runtime.context import R, Runtime, T
+from zerodiff_core.runtime.context import Runtime
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Rehearsal(Runtime):
         """As if nothing had been skipped."""
         return time.perf_counter() + self.skipped_seconds
 
-    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results = []
         if work not in self.timed:
             results = [work(item) for item in items[:1]]  # the first step pays for page faults

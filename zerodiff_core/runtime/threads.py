@@ -4,14 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
 THREADS = min(os.cpu_count() or 1, 8)  # each holds a block in memory
 
 
-def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_order[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """An executor's own `map` would read all the items first."""
     coming: deque[Future[R]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
@@ -22,7 +19,7 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from (each.result() for each in coming)
 
 
-class Ahead(Generic[R]):
+class Ahead[R]:
     """Works on the items that will be asked for next."""
 
     def __init__(self, function: Callable[[int], R]) -> None:

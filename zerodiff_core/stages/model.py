@@ -79,13 +79,13 @@ class Model(nn.Module):
     def optimizer(self, child: str) -> Adam:
         return Adam(self.get_submodule(child), self.settings.lr, self.beta1, self.settings.weight_decay)
 
-    def sampler(self, earlier: Sequence["Model"], stream: Stream) -> Sampler:
+    def sampler(self, earlier: Sequence[Model], stream: Stream) -> Sampler:
         """In place of `synthesize`, for rows that need the `earlier` stages' models or a cheap setting."""
         semantics = self.problem.semantics
         return lambda classes, _: {"v": self.synthesize(semantics[classes])}
 
     @classmethod
-    def stages(cls, settings: Any) -> list[type["Model"]]:
+    def stages(cls, settings: Any) -> list[type[Model]]:
         """The models that the method trains, in order."""
         return [cls]
 

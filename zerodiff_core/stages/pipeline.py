@@ -31,7 +31,7 @@ class Pipeline:
         self.keys: dict[str, object] = {}  # of each view's rows
         self.training: Training | None = None  # the latest
 
-    def fit(self, runtime: Runtime) -> Generator[Checkpoint, None, None]:
+    def fit(self, runtime: Runtime) -> Generator[Checkpoint]:
         """The checkpoints of the last stage, each with the end of the earlier ones."""
         start = self._views(runtime)
         *earlier, last = self.stages

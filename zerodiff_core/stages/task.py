@@ -26,7 +26,7 @@ class Task:
     rows_key: str = ""  # changes with the training rows and their labels
 
     @classmethod
-    def of(cls, data: Dataset, split: Split, samples: Tensors, source_key: str) -> "Task":
+    def of(cls, data: Dataset, split: Split, samples: Tensors, source_key: str) -> Task:
         seen, labels = np.unique(data.labels[split.train], return_inverse=True)
         classes, device = (
             np.concatenate([seen, np.unique(data.labels[split.examples]), split.unseen]),

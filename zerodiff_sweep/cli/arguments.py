@@ -46,7 +46,7 @@ def add_roles(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--id-column", default="", metavar="NAME", help="if it is not called id")
 
 
-def roles_of(args: argparse.Namespace) -> "Roles":
+def roles_of(args: argparse.Namespace) -> Roles:
     from zerodiff_core.data.tables.columns import Roles
 
     ignored = [name.strip() for names in getattr(args, "ignore", []) for name in names.split(",")]

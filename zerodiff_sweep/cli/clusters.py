@@ -34,7 +34,7 @@ def check_cluster(args: Namespace) -> None:
         raise InputError("--cache is for this machine, and each node of a cluster has its own cache: leave it out")
 
 
-def new_job(args: Namespace, folder: Path) -> "Job":
+def new_job(args: Namespace, folder: Path) -> Job:
     from zerodiff_sweep.launch.submit import find_job
 
     given = {name: value for name in leaves(SlurmOptions) if (value := getattr(args, name)) is not None}

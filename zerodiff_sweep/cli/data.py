@@ -61,5 +61,5 @@ def check(args: Namespace) -> None:
     print(f"{data.id}: no faults", *_summary(data), sep="\n")
 
 
-def _summary(data: "Dataset") -> list[str]:
+def _summary(data: Dataset) -> list[str]:
     return [f"  {name:<10} {text}" for name, text in data.summary().items()]

@@ -90,7 +90,7 @@ def export(args: Namespace) -> None:
     print(f"{args.out} takes `features`, float32 rows of {model.width:,}, and gives `label` and `probabilities`.")
 
 
-def _model(args: Namespace) -> "Predictor":
+def _model(args: Namespace) -> Predictor:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to what it has freed
     from zerodiff_core.predictor import Predictor
 
@@ -104,7 +104,7 @@ def _model(args: Namespace) -> "Predictor":
     return model
 
 
-def _source(args: Namespace) -> "Source":
+def _source(args: Namespace) -> Source:
     from zerodiff_core.inference.inputs import Source
 
     return Source(args.samples, roles_of(args), getattr(args, "labels", None))

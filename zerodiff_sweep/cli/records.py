@@ -67,7 +67,7 @@ def stop(args: Namespace) -> None:
     job_of(Record(args.folder)).stop()
 
 
-def follow(record: "Record") -> bool:
+def follow(record: Record) -> bool:
     from zerodiff_sweep.launch.submit import job_of
     from zerodiff_sweep.report.files import rebuild
     from zerodiff_sweep.tracking.ui import how_to_open
@@ -82,7 +82,7 @@ def follow(record: "Record") -> bool:
     return succeeded
 
 
-def _fetched(args: Namespace) -> "Record":
+def _fetched(args: Namespace) -> Record:
     from zerodiff_sweep.store.record import Record
 
     record = Record(args.folder)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 import yaml
@@ -27,7 +27,6 @@ from zerodiff_sweep.shipped import PACKAGES
 from zerodiff_sweep.store.bucket import Bucket
 from zerodiff_sweep.study.options import Options
 
-T = TypeVar("T")
 WORKER_MINUTES = 30  # for a first worker to start and install
 DOCTOR_MINUTES = 10
 
@@ -44,7 +43,7 @@ class Cluster(Site):
         if self.capacity.sharers and self.hardware.device != "cuda":
             console.print("The workers declare GPUs, but their PyTorch finds none, so runs compute on the CPU.")
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call[T](self, function: Callable[[], T]) -> T:
         wanted = self.capacity.resources(self.capacity.sharers)
         # Its process ends with it, or it would stay bound to this card when it is given another.
         task = ray.remote(num_cpus=wanted["CPU"], num_gpus=wanted["GPU"], max_calls=1)(_answer).remote(function)
@@ -95,7 +94,7 @@ def _connect() -> None:
         raise InputError(f"RAY_ADDRESS is {address}, but no Ray answers there: {error}") from None
 
 
-def _on_each_worker(function: Callable[[], T], gpus: int = 0) -> dict[str, T]:
+def _on_each_worker[T](function: Callable[[], T], gpus: int = 0) -> dict[str, T]:
     """By host. A node that is lost meanwhile, or whose cards are busy, is left out."""
     task = ray.remote(num_cpus=0, num_gpus=gpus, max_calls=1, max_retries=0)(_answer)
     asked = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
@@ -14,8 +14,6 @@ from zerodiff_core.runtime.files import write_whole
 from zerodiff_core.runtime.hardware import Hardware, cores
 from zerodiff_sweep.launch.local_ray import local_ray
 from zerodiff_sweep.study.options import Options
-
-T = TypeVar("T")
 
 
 class Node(NamedTuple):
@@ -30,7 +28,7 @@ class Capacity:
     threads: int
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], options: Options) -> "Capacity":
+    def of(cls, nodes: Sequence[Node], options: Options) -> Capacity:
         """`nodes` are all that there can be."""
         on_gpus = options.device == "cuda" or (options.device == "auto" and any(node.gpus for node in nodes))
         usable = [node for node in nodes if node.cpus >= options.threads and (node.gpus or not on_gpus)]
@@ -70,7 +68,7 @@ class Site:
         self.gpus = torch.cuda.device_count() if self.hardware.device == "cuda" else 0
         self.capacity = Capacity.of([Node(cpus, self.gpus)], options)
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call[T](self, function: Callable[[], T]) -> T:
         """Run it where a trial would run."""
         return function()
 

@@ -58,11 +58,11 @@ def _finish(storage: JournalStorage, place: int, trial: FrozenTrial) -> None:
     storage.set_trial_state_values(place, trial.state, trial.values)
 
 
-def _open(path: Path) -> tuple["_Log", JournalStorage]:
+def _open(path: Path) -> tuple[_Log, JournalStorage]:
     log = _Log(path.read_bytes() if path.exists() else b"")
     try:
         return log, JournalStorage(log)
-    except (ValueError, LookupError, TypeError, AssertionError):  # damaged, but a person can still find notes in it
+    except ValueError, LookupError, TypeError, AssertionError:  # damaged, but a person can still find notes in it
         path.replace(path.with_name(f"{path.name}.damaged"))
         return _open(path)
 

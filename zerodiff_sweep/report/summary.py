@@ -24,7 +24,7 @@ class Summary:
     running: bool
 
     @classmethod
-    def of(cls, record: Record) -> "Summary":
+    def of(cls, record: Record) -> Summary:
         manifest = record.manifest()
         return cls(manifest, [CellProgress(cell, record.runs(cell)) for cell in manifest.cells], record.driven)
 

@@ -39,14 +39,14 @@ class Table:
     extra: set[str] = field(default_factory=set)  # the columns that a paper would not print
 
     @property
-    def main(self) -> "Table":
+    def main(self) -> Table:
         return self._only([j for j, name in enumerate(self.header) if name not in self.extra])
 
     @property
-    def rest(self) -> "Table":
+    def rest(self) -> Table:
         return self._only([j for j, name in enumerate(self.header) if name in self.extra or j < NAME_COLUMNS])
 
-    def _only(self, columns: list[int]) -> "Table":
+    def _only(self, columns: list[int]) -> Table:
         header, *rows = ([row[j] for j in columns] for row in (self.header, *self.rows))
         ranks = {(i, columns.index(j)): rank for (i, j), rank in self.ranks.items() if j in columns}
         return Table(self.title, header, rows, self.notes, ranks, self.cells)

@@ -30,7 +30,7 @@ class Request:
     options: Options
 
     @classmethod
-    def of(cls, spec: Spec, datasets: dict[str, Dataset], site: Site) -> "Request":
+    def of(cls, spec: Spec, datasets: dict[str, Dataset], site: Site) -> Request:
         options, where = spec.options, (site.hardware.device, site.hardware.precision)
         cells = []
         for name, data in datasets.items():

@@ -52,7 +52,7 @@ class Update:
         return json.dumps(vars(self) | {"usage": self.usage and vars(self.usage)})
 
     @classmethod
-    def parse(cls, text: str) -> "Update":
+    def parse(cls, text: str) -> Update:
         fields = json.loads(text)
         usage = fields.pop("usage")
         return cls(**fields, usage=usage and Usage(**usage))

@@ -44,13 +44,13 @@ class Bucket:
     prefix: str  # empty, or ending in a slash
 
     @classmethod
-    def at(cls, uri: str) -> "Bucket":
+    def at(cls, uri: str) -> Bucket:
         match = re.fullmatch(r"s3://([\w.-]+)(?:/+(.*?))?/*", uri.strip(), re.IGNORECASE)
         if not match:
             raise InputError(f"'{uri}' is not an S3 address such as s3://bucket/folder")
         return cls(match[1], f"{match[2]}/" if match[2] else "")
 
-    def __truediv__(self, folder: str) -> "Bucket":
+    def __truediv__(self, folder: str) -> Bucket:
         return Bucket(self.name, f"{self.prefix}{folder}/")
 
     def __str__(self) -> str:

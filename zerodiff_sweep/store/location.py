@@ -15,11 +15,11 @@ class Location:
     inode: int
 
     @classmethod
-    def of(cls, folder: Path) -> "Location":
+    def of(cls, folder: Path) -> Location:
         stat = folder.stat()
         return cls(socket.gethostname(), str(folder), stat.st_dev, stat.st_ino)
 
-    def is_copy_of(self, earlier: "Location") -> bool:
+    def is_copy_of(self, earlier: Location) -> bool:
         """In doubt it is a copy, since a copy loses no result and can harm no other folder."""
         if self.inode == earlier.inode:  # renamed, or on a disk that several machines share
             return False

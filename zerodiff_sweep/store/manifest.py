@@ -48,7 +48,7 @@ class Manifest:
         return stored
 
     @classmethod
-    def parse(cls, stored: dict[str, Any]) -> "Manifest":
+    def parse(cls, stored: dict[str, Any]) -> Manifest:
         check_format("this sweep", stored["format"], FORMAT)
         if stored["format"] >= 3:
             code = stored.pop("code")
@@ -66,7 +66,7 @@ class Manifest:
             raise ValueError("a method's name is a path")
         return manifest
 
-    def extended(self, asked: "Manifest") -> "Manifest":
+    def extended(self, asked: Manifest) -> Manifest:
         """This sweep with the `asked` cells added. Other data or another protocol is refused."""
         self._check_same_problem(asked)
         replaced = {old.id for old, _ in self._replaced(asked)}
@@ -77,7 +77,7 @@ class Manifest:
         ordered = sorted(cells.values(), key=lambda cell: methods.index(cell.method))  # a new revision keeps its row
         return replace(asked, id=self.id, data=self.data | asked.data, cells=ordered, environments=self.environments)
 
-    def revisions(self, asked: "Manifest") -> list[str]:
+    def revisions(self, asked: Manifest) -> list[str]:
         """Which cells `asked` will run again, and why. Those of a method that share a reason share a line."""
         known = {cell.id for cell in self.cells}
         places = defaultdict(list)
@@ -89,7 +89,7 @@ class Manifest:
             for (method, reasons, outcome), where in places.items()
         ]
 
-    def _replaced(self, asked: "Manifest") -> list[tuple[Cell, Cell]]:
+    def _replaced(self, asked: Manifest) -> list[tuple[Cell, Cell]]:
         """Each current cell whose place in the table an asked cell takes, with that cell."""
         by_name = {(new.dataset, new.ratio, new.method): new for new in asked.cells}
         # The name of a varied row holds its settings' labels, which can change while the row stays the same.
@@ -103,7 +103,7 @@ class Manifest:
                 pairs.append((old, new))
         return pairs
 
-    def _check_same_problem(self, asked: "Manifest") -> None:
+    def _check_same_problem(self, asked: Manifest) -> None:
         names = *PROTOCOL, *USUAL_PROTOCOL
         before, after = ({name: (USUAL_PROTOCOL | each.protocol).get(name) for name in names} for each in (self, asked))
         faults = [f"the protocol changed: {change}" for change in _changes(before, after)]

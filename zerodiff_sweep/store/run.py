@@ -146,16 +146,16 @@ class Run:
     def settings(self, cell: Cell) -> dict[str, Any]:
         return cell.recipe.settings | self.params | dict(self.choice.get("cheap", {}))
 
-    def again(self) -> "Run":
+    def again(self) -> Run:
         """A new attempt, under the same id."""
         choice = {} if self.seed is None else self.choice
         run = Run(self.cell, self.trial, self.seed, self.params, started=self.started, choice=choice)
         return replace(run, sampler_notes=self.sampler_notes)
 
-    def orphaned(self) -> "Run":
+    def orphaned(self) -> Run:
         """As it stands when its driver is gone."""
         return replace(self, state="interrupted") if self.state == "running" else self
 
-    def slim(self) -> "Run":
+    def slim(self) -> Run:
         """Without what only the record needs, so that memory does not grow with the curves."""
         return replace(self, points=[], details={}, traceback="")

@@ -6,11 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from zerodiff_sweep.store.bucket import Bucket, Refused, S3Error
 
-T = TypeVar("T")
 BEAT_SECONDS = 3
 
 
@@ -45,7 +43,7 @@ class UploadQueue:
         self._removed.add(key)
         self.send_later(key)
 
-    def unless_down(self, call: Callable[[], T]) -> T | None:
+    def unless_down[T](self, call: Callable[[], T]) -> T | None:
         """Only the first call of an outage waits for a timeout."""
         try:
             return None if self.error else call()

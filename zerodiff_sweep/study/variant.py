@@ -35,7 +35,7 @@ class Variant:
         """Of its settings, for all data sets of a kind. Its code has a key of its own."""
         return digest(replace(self.recipe(takes=takes), source=""), self.code.preset(self.preset).by_data)
 
-    def rows(self, family: str, labels: Mapping[str, str]) -> Iterator["Row"]:
+    def rows(self, family: str, labels: Mapping[str, str]) -> Iterator[Row]:
         for values in itertools.product(*self.vary.values()):
             chosen = dict(zip(self.vary, values, strict=True))
             varied = {labels.get(name, name): value for name, value in chosen.items()}

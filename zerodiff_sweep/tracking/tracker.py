@@ -89,7 +89,7 @@ class Tracker:
                 break
         return not failures
 
-    def _copy(self, writer: "MlflowWriter", run: Run) -> None:
+    def _copy(self, writer: MlflowWriter, run: Run) -> None:
         if run.state != "running" and writer.has(run):
             return
         # A driver may have died, or a call timed out, just after MLflow made the copy.

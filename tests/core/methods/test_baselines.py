@@ -45,7 +45,7 @@ def test_iterations_equal_plain_autograd_with_torchs_adam(float64, method, prese
 
 def test_the_wgan_losses(monkeypatch):
     """Scores of 5 and 2, and a slope of 3: 2 · (10 · (3 - 1)² - 3) for the critic, and -2 · 2 for the generator."""
-    model, losses = toys.model("zla", {"model.critic_weight": 2}), []
+    model, losses = toys.model("zla", {"model.critic_weight": 2, "model.energy": 0}), []
     monkeypatch.setattr(model.critic, "forward", lambda *_: (tensor([[5.0], [2]]), tensor([3.0])))
     monkeypatch.setattr(model.critic, "score", lambda *_: tensor([2.0]))
     monkeypatch.setattr(model, "descend", lambda loss, *names: losses.append((loss.item(), *names)))
@@ -74,7 +74,7 @@ def test_the_vae_terms():
 
 def test_tfvaegans_decoder_loss_and_feedback():
     assert decoder_loss(tensor([[3.0, 0]]), tensor([[0.0, 4]])).item() == near((27 + 64) / 5)
-    fed, unfed = (toys.model("tfvaegan", {"model.feedback": strength}) for strength in (100, 0))
+    fed, unfed = (toys.model("tfvaegan", {"model.feedback": strength, "model.energy": 0}) for strength in (100, 0))
     z, a = torch.randn(4, fed.latent), fed.problem.a[:4]
 
     def changed(training):

@@ -51,13 +51,14 @@ def test_the_only_row_of_a_class_cannot_be_read_from_its_mean(runtime, kind, cop
 
 @pytest.mark.parametrize("apart", [[0], [0, 0.1]])
 def test_nor_can_the_only_example_of_a_class(runtime, apart):
-    model, row = model_of(DATA, runtime, "whiten"), DATA.features[-1]
-    rows = row + np.array(apart, np.float32)[:, None]
-    adapted = adapt(model, rows, np.full(len(rows), 29)).model
-    direction = adapted.state["evidence.sums"][29] / adapted.state["evidence.weights"][29]
+    model, errors = model_of(DATA, runtime, "whiten"), []
     centre = model.state["classifier.v.centre"]
-    length = (model.views(row[None])["v"] - centre).norm()
-    assert 0.5 < error(model, centre + length * direction, row) < 1.5
+    for row, label in zip(DATA.features[DATA.test_unseen], DATA.labels[DATA.test_unseen], strict=True):
+        rows = row + np.array(apart, np.float32)[:, None]
+        evidence = part(adapt(model, rows, np.full(len(rows), label)).model.state, "evidence")
+        length = (model.views(row[None])["v"] - centre).norm()
+        errors.append(error(model, centre + length * evidence["sums"][label] / evidence["weights"][label], row))
+    assert min(errors) > 0.3 and 0.5 < np.median(errors) < 1.5  # each step's direction is a matter of chance
 
 
 def test_two_rows_cannot_be_read_from_their_mean_and_the_spread(runtime):

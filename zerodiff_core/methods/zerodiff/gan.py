@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     def side(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.a, self.r, self.x_next, self.t
 
-    def chunks(self, count: int) -> list["Batch"]:
+    def chunks(self, count: int) -> list[Batch]:
         return [self] if count == 1 else [Batch(*each) for each in zip(*(x.chunk(count) for x in self), strict=True)]
 
 

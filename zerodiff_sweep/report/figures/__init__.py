@@ -4,12 +4,11 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 
-T = TypeVar("T")
 # Okabe and Ito's, which colour-blind readers can tell apart, and then four more.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f", "#6a3d9a", "#8c564b"]
 MARKERS = "osD^vPX"
@@ -52,7 +51,7 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def pages(rows: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
+def pages[T](rows: Sequence[T]) -> Iterator[tuple[str, Sequence[T]]]:
     """A figure's worth at a time, with what to add to its name."""
     for start in range(0, len(rows), MOST_ROWS):
         yield f"-{start // MOST_ROWS + 1}" if start else "", rows[start : start + MOST_ROWS]
