@@ -31,9 +31,9 @@ class IdleWorker(Worker):
         reporter.send(Update("complete", [0.0] * (REPORTS - 1) + [rate], choice))
 
 
-def seconds_a_trial(trials: int, folder: Path | None, artifacts: str | None) -> float:
+def seconds_a_trial(trials: int, sampler: str, folder: Path | None, artifacts: str | None) -> float:
     """From the end of the first trial until MLflow has the last and the report, with one trial at a time."""
-    spec = parse_spec("bench", {"ratios": [1], "trials": trials, "workers": 1, "device": "cpu"}, {})
+    spec = parse_spec("bench", {"ratios": [1], "trials": trials, "sampler": sampler, "workers": 1, "device": "cpu"}, {})
     request = Request.of(spec, load_all(spec), Site(spec.options))
     [cell] = request.manifest.cells
     cell.seeds = 0

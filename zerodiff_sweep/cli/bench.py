@@ -8,6 +8,7 @@ from pathlib import Path
 from zerodiff_sweep.benchmarks import GROUPS
 from zerodiff_sweep.cli.arguments import Commands, add_command, at_least
 from zerodiff_sweep.cli.records import ARTIFACTS
+from zerodiff_sweep.study.options import Options
 
 
 def add_commands(group: Commands) -> None:
@@ -20,6 +21,7 @@ def add_commands(group: Commands) -> None:
     step.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
     engine = add_command(bench, "sweep", "Time the engine on trials that do no work", bench_sweep)
     engine.add_argument("--trials", type=at_least(2), default=24)
+    engine.add_argument("--sampler", default=Options.sampler, help=f"default: {Options.sampler}")
     engine.add_argument("--out", type=Path, metavar="DIR", help="keep the sweep in this new folder")
     every = add_command(bench, "all", "Time each feature through each interface, beside a yardstick", bench_all)
     every.add_argument("--only", metavar="A,B", help=f"of {', '.join(GROUPS)}")
@@ -40,7 +42,8 @@ def bench_step(args: Namespace) -> None:
 def bench_sweep(args: Namespace) -> None:
     from zerodiff_sweep.benchmarks.overhead import seconds_a_trial
 
-    print(f"Seconds a trial:\n{seconds_a_trial(args.trials, args.out, os.environ.get(ARTIFACTS)):.4f}")
+    seconds = seconds_a_trial(args.trials, args.sampler, args.out, os.environ.get(ARTIFACTS))
+    print(f"Seconds a trial:\n{seconds:.4f}")
 
 
 def bench_all(args: Namespace) -> None:

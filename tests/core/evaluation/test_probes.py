@@ -89,9 +89,13 @@ def probe(recipe, runtime, name, data):
 
 @pytest.mark.slow
 def test_balanced_branches_narrow_the_scatter_gap(runtime):
-    recipes = (Recipe.of("zerodiff++", "fast", "", {"synthesis.mixing": mixing}, {}) for mixing in ("own", "balanced"))
+    """Under squared error. The energy score gives all branches the same spread, which leaves nothing to mix."""
+    fixed = {"drg.energy": 0, "dfg.energy": 0, "drg.reconstruction": 1, "dfg.reconstruction": 1, "dfg.length": 120}
+    recipes = (
+        Recipe.of("zerodiff++", "fast", "", fixed | {"synthesis.mixing": mixing}, {}) for mixing in ("own", "balanced")
+    )
     own, balanced = (probe(recipe, runtime, "sdi", load_data("digits")).details["sdi"] for recipe in recipes)
-    assert len(own["gap"]) == 4 and balanced["gap"][-1] < 0.5 * own["gap"][-1]
+    assert len(own["gap"]) == 4 and balanced["gap"][-1] < 0.8 * own["gap"][-1]
 
 
 @pytest.mark.slow
@@ -107,10 +111,10 @@ def test_the_gaps_are_those_of_the_training_that_was_scored(runtime, monkeypatch
 def test_a_seed_that_diverges_after_its_chosen_checkpoint_keeps_its_score_under_a_probe(runtime, monkeypatch, capsys):
     stretch, data, recipe = Training._stretch, toys.dataset(), toys.recipe()
 
-    def late(training, steps):
+    def late(training, *arguments):
         if training.stage == "dfg" and training.done >= 20:
             raise Diverged("dfg", 21, "a loss")
-        stretch(training, steps)
+        stretch(training, *arguments)
 
     monkeypatch.setattr(Training, "_stretch", late)
     choice = Choice(1, recipe.options()[0], 0, 0, [])

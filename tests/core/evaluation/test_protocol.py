@@ -160,20 +160,16 @@ def test_n_syn_is_scaled_with_the_ratio_where_rows_are_trained_on(runtime, monke
 @pytest.mark.slow
 def test_divergence_after_the_chosen_checkpoint_costs_no_score(tmp_path, monkeypatch):
     split, stretch = final_split(DATA, 1, 0), Training._stretch
+    recipe = toys.recipe({"stop_early": False})
 
     def confirmed(checkpoint, name):
-        return confirm(
-            DATA,
-            split,
-            toys.recipe(),
-            Choice(checkpoint, toys.recipe().options()[0], 0, 0, []),
-            toys.runtime(tmp_path / name),
-        )
+        choice = Choice(checkpoint, recipe.options()[0], 0, 0, [])
+        return confirm(DATA, split, recipe, choice, toys.runtime(tmp_path / name))
 
-    def late(training, steps):
+    def late(training, *arguments):
         if training.stage == "dfg" and training.done >= 20:
             raise Diverged("dfg", 21, "a loss")
-        stretch(training, steps)
+        stretch(training, *arguments)
 
     whole = confirmed(1, "whole")
     monkeypatch.setattr(Training, "_stretch", late)

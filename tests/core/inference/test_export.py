@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 
 from tests import toys
 from zerodiff_core.adaptation import adapt
@@ -63,4 +64,4 @@ def test_the_mlflow_model_has_a_signature_an_example_and_requirements(tmp_path):
     assert answers["prediction"].tolist() == model.predict(features).tolist() and answers["id"].equals(
         pd.Series(range(288))
     )
-    assert "torch==2.13.0\n" in (tmp_path / "requirements.txt").read_text()
+    assert f"torch=={torch.__version__.partition('+')[0]}\n" in (tmp_path / "requirements.txt").read_text()

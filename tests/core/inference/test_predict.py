@@ -144,7 +144,7 @@ def test_classes_are_added_and_edited_from_a_table(predict, tmp_path):
     + [("zerodiff", {"classifier.kind": "softmax"})],
 )
 def test_added_classes_do_as_well_as_if_they_had_been_there(runtime, method, changes):
-    recipe = toys.recipe_of(method, changes | {"checkpoints": 1, "model.length": 60})
+    recipe = toys.recipe_of(method, changes | {"checkpoints": 1, "model.length": 60, "synthesis.n_syn": 60})
     model = toys.trial(DATA, recipe, runtime, folds=1)[1].predictor
     cut = {
         name: x[..., :-3]

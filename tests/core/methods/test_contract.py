@@ -35,11 +35,11 @@ def test_it_learns_repeats_resumes_and_reloads(tmp_path, monkeypatch, method):
     # Again in a new cache, and cut off in every training after its first stretch.
     stretch, starts = Training._stretch, []
 
-    def cut(training, steps):
+    def cut(training, *arguments):
         starts.append((training.key, training.done))
         if training.done == 25 and starts.count(starts[-1]) == 1:
             raise KeyboardInterrupt
-        stretch(training, steps)
+        stretch(training, *arguments)
 
     monkeypatch.setattr(Training, "_stretch", cut)
     again = None

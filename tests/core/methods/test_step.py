@@ -1,18 +1,20 @@
 """The tuned step against its slow twin: plain autograd with a double backward, and torch's own Adam."""
 
 import itertools
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy, normalize
 
 from tests import toys
+from tests.fake_card import CARD, fake_card
 from zerodiff_core.methods.plain_twin import plain_score, plain_scores_and_slope
 from zerodiff_core.methods.step_timing import bench_trainer
 from zerodiff_core.nets import layers
 from zerodiff_core.nets.critic import Critic
 from zerodiff_core.runtime.hardware import Hardware
-from zerodiff_core.stages.contrastive import HeadTrainer
 from zerodiff_core.stages.training import stepper
 
 DOUBLE = Hardware("cpu", "float64", 1)
@@ -60,7 +62,15 @@ class PlainTrainer:
         penalty = sum(self.update_critics(*(f.chunk(count)[k] for f in drawn)) for k in range(count)) / count
         if settings.adaptive_penalty:
             self.penalty *= 1.1 if penalty > 1.05 else 1 / 1.1 if penalty < 1.001 else 1
-        self.update_generator(*twin.draw(rows[-1:])[0])
+        others = []  # the second fake row of each real one, which the energy score needs
+
+        def keep(draw_again):
+            others.extend([draw_again()] if settings.energy else [])
+            return {}
+
+        with mock.patch.object(twin, "energy_terms", lambda _, __, again: keep(again)):
+            fields = twin.draw(rows[-1:])[0]
+        self.update_generator(others, *fields)
 
     def judged(self, fields):
         """Each Wasserstein distance's name, weight and critic, its real and fake rows, conditions and steps."""
@@ -118,13 +128,18 @@ class PlainTrainer:
         error = (normalize(decoded) if self.settings.decoder.normalize else decoded) - a
         return self.settings.decoder.weight * ((error.abs() ** 3).sum(1) / error.norm(dim=1)).mean()
 
-    def update_generator(self, *fields):
+    def update_generator(self, others, *fields):
         x, _, fake, _, a, *_ = fields
         twin, loss = self.twin, self.decoded(fake, a)
         for _, weight, critic, _, judged, conditions, _ in self.judged(fields):
             loss -= self.settings.critic_weight * weight * plain_score(critic, judged, *conditions).mean()
         errors = binary_cross_entropy(fake, x, reduction="none") if twin.shape.bounded else (fake - x) ** 2
         loss += self.settings.reconstruction * errors.sum(1).mean()
+        for other in others:
+            energy = sum(
+                sign * ((p - q) ** 2).sum(1).sqrt() for sign, p, q in ((1, fake, x), (1, other, x), (-1, fake, other))
+            )
+            loss += self.settings.energy * x.shape[1] ** 0.5 * energy.mean()
         if twin.encoder:
             mean, log_variance = twin.encoder(x, a).chunk(2, 1)
             posterior = torch.distributions.Normal(mean, (log_variance / 2).exp())
@@ -202,17 +217,13 @@ def test_bfloat16_follows_float32_and_keeps_its_copies_fresh():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [*CASES, "head"])
-def test_a_step_reads_no_value_on_the_host(monkeypatch, case):
-    """Tensors on the meta device have no values, so whatever would wait for a GPU raises."""
-    monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # it has no kernel there
-    meta = Hardware("meta", "bfloat16", 1)
-    if case == "head":
-        v, labels = torch.empty(50, 9, device="meta"), torch.empty(50, dtype=int, device="meta")
-        trainer = HeadTrainer(v, labels, toys.recipe().build({}).head, meta)
-    else:
-        trainer = make_trainer(case, meta)
-    assert all(tensor.is_meta for tensor in [*trainer.step().values(), *trainer.tensors()])
+@pytest.mark.parametrize("case", CASES)
+def test_a_step_can_be_captured_as_a_graph(case):
+    with fake_card() as rules:
+        trainer = make_trainer(case, replace(CARD, precision="bfloat16"))
+        trainer.step()  # as the warm-up on a real card
+        rules.capturing = True
+        assert all(tensor.device.type == CARD.device for tensor in [*trainer.step().values(), *trainer.tensors()])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

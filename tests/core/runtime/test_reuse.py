@@ -46,7 +46,8 @@ def logged_trial(folder, recipe, **options):
     ],
 )
 def test_only_what_a_change_touches_is_retrained_and_the_result_equals_a_fresh_one(tmp_path, changes, retrained):
-    logged_trial(tmp_path / "shared", toys.recipe())
+    changes = changes | (whole_length := {"stop_early": False})  # else another checkpoint may need more training
+    logged_trial(tmp_path / "shared", toys.recipe(whole_length))
     outcome, model, runtime = logged_trial(tmp_path / "shared", toys.recipe(changes))
     fresh_outcome, fresh_model, _ = logged_trial(tmp_path / "fresh", toys.recipe(changes))
     assert {stage for stage, cost in runtime.costs.items() if cost.computed} == retrained
@@ -92,7 +93,7 @@ def test_a_stage_inside_another_is_counted_once(runtime):
 @pytest.mark.parametrize(("cut", "lost"), [(30, 5), (83, 3), (119, 4)])
 def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, preset, precision, cut, lost):
     """The DRG has 40 steps, and the DFG has checkpoints at 40 and 80. The state is saved every 25."""
-    recipe, hardware = toys.recipe({"dfg.length": 80}, preset), Hardware("cpu", precision, 1)
+    recipe, hardware = toys.recipe({"dfg.length": 80, "stop_early": False}, preset), Hardware("cpu", precision, 1)
     outcome, model, _ = logged_trial(tmp_path / "whole", recipe, hardware=hardware)
     steps, step = [], ModelTrainer.step
 

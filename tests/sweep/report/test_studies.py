@@ -83,7 +83,8 @@ def test_a_study_runs_on_digits(tmp_path, monkeypatch, study):
         assert results.loc["vaegan, ce", "ausuc"] != results.loc["vaegan, sc", "ausuc"]
     if study == "ablation":
         verdicts = pd.read_csv(out / "table.csv", index_col="Method")["H against zerodiff"]
-        assert list(verdicts[verdicts.isna()].index) == ["zerodiff, cosine", "zerodiff, softmax"]
+        whole = [f"zerodiff, energy {row}" for row in ("1, cosine", "1, softmax", "0, cosine ‡", "0, softmax ‡")]
+        assert list(verdicts[verdicts.isna()].index) == whole  # ‡ marks a collapsed generator
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """Kills and Ctrl-C, on real Ray, Optuna and MLflow."""
 
-import json
 import os
 import random
 import signal
@@ -34,7 +33,7 @@ def test_a_killed_driver_resumes_and_gets_an_uninterrupted_sweeps_results(make_s
         for runs in (whole.records(), cut.records())
     ]
     assert outcomes[0] == outcomes[1]
-    assert len({json.loads(row["settings"])["dfg.lr"] for row in cut.rows("trials.csv")}) == 8
+    assert len({repr(run["params"]) for run in cut.records().values()}) == 8
 
 
 def test_ctrl_c_and_a_second_driver(make_sweep, capsys):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def test_divergence_is_an_outcome_and_a_crash_is_retried_a_few_times(make_sweep, capsys):
     methods = {
-        "sometimes": {"method": "zerodiff", "space": {"dfg.lr": [1e30, 0.001, 0.003]}},
+        "sometimes": {"method": "zerodiff", "space": {"dfg.lr": [1e30, 0.001, 0.002]}},
         "always": {"method": "zerodiff", "set": {"dfg.lr": 1e30}},
         "crashes": {"method": "zerodiff", "set": {"dfg.hidden": 10**15}},
     }

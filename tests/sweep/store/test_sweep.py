@@ -24,6 +24,7 @@ from tests.sweep.browser import Browser, needs_browser
 from tests.sweep.harness import ZERODIFF, Sweep, end, free_port, main_without_ray, wait_for
 from zerodiff_core.predictor import Predictor
 from zerodiff_sweep.cli import main
+from zerodiff_sweep.store.run import Run
 
 pytestmark = pytest.mark.slow
 ODD_NAME = "=<b>a_b & 50%"
@@ -72,7 +73,8 @@ def test_a_run_in_mlflow_has_its_cell_settings_curves_scores_and_figure(done):
     assert cell.items() <= run.data.tags.items()
     assert run.data.params.keys() == toys.recipe().settings.keys() | {"checkpoint", "penalty"}
     assert all(run.data.metrics[name] == float(row[name]) for name in ("t1", "u", "s", "h", "ausuc", "oracle_h"))
-    assert [point.step for point in client.get_metric_history(row["run_id"], "dfg/mutual")] == [*range(4, 41, 4)]
+    steps = [point.step for point in client.get_metric_history(row["run_id"], "dfg/mutual")]
+    assert steps == [*range(4, 20 * int(row["checkpoint"]) + 1, 4)]
     assert [point.step for point in client.get_metric_history(trial["run_id"], "fold1/val_h")] == [20, 40]
     assert {artifact.path for artifact in client.list_artifacts(row["run_id"])} >= {"model", "seen_unseen.png"}
     assert sorted(path.name for path in done.folder.iterdir()) == ["cache", "log", "out", "study.yaml", "toy"]
@@ -166,7 +168,7 @@ def test_mlflow_follows_a_run_that_is_run_again_and_a_report_that_was_deleted_th
     (moved.out / loser).unlink()
     with mock.patch(
         "zerodiff_sweep.scheduling.planner.suggest",
-        lambda *_: next(iter(moved.records().values()))["params"] | {"dfg.lr": 5e-4},
+        lambda progress, number, *_: Run(progress.cell.id, number, None, progress.winner.params | {"dfg.lr": 5e-4}),
     ):
         assert "MLflow lacks" not in moved.run_here()
     moved.assert_done(trials=4, seeds=2, cells=2)
