@@ -9,7 +9,7 @@ methods:
     method: zerodiff
     set: {generators: drg, drg.length: 400}
     vary: {dfg.energy: [1]}
-    space: {drg.lr: {low: 5.0e-4, high: 8.0e-3, log: true}, drg.semantics.flatten: {low: 0, high: 0.5}}
+    space: {drg.lr: {low: 1.0e-3, high: 1.0e-2, log: true}, drg.semantics.flatten: {low: 0, high: 0.5}}
   no mutual loss: {method: zerodiff, set: {dfg.mutual.weight: 0}}
   zerodiff:
 against: zerodiff
@@ -25,4 +25,5 @@ set:  # critics that can teach alone, and time for them to do it
   stop_early: false
 space:
   dfg.critic_weight: {low: 0.3, high: 10, log: true}
+  dfg.lr: {low: 1.0e-3, high: 1.0e-2, log: true}
 ratios: [1, 0.3, 0.1]

@@ -47,10 +47,16 @@ def choose(folds: Sequence[Array], options: Sequence[dict[str, Any]]) -> Choice:
 
 
 def has_stalled(fold: Array, earlier: Sequence[Array]) -> bool:
-    """Whether the latest checkpoint of a fold under way adds nothing to the mean of all folds."""
-    mean = _aligned([*earlier, fold], len(fold)).mean(0)
-    *before, latest = _values(mean).max(1)
-    return bool(before and latest < max(before) + LEAST_GAIN and mean[..., : len(PENALTIES)].max() > UNLEARNT_H)
+    """Whether a fold under way can stop, going by the mean of all folds.
+
+    It can if its latest checkpoint has gained nothing, or if several earlier folds have found no gain ahead.
+    """
+    done = len(fold)
+    mean = _aligned([*earlier, fold], max(map(len, [*earlier, fold]))).mean(0)
+    values = _values(mean).max(1)
+    flat = done > 1 and values[done - 1] < values[: done - 1].max() + LEAST_GAIN
+    flat_ahead = len(earlier) > 1 and len(values) > done and values[done:].max() < values[:done].max() + LEAST_GAIN
+    return bool((flat or flat_ahead) and mean[:done, :, : len(PENALTIES)].max() > UNLEARNT_H)
 
 
 def _aligned(folds: Sequence[Array], checkpoints: int) -> Array:

@@ -17,7 +17,7 @@ fast:
     model.shortcut: 3
     model.unit: iterations
     model.batch: 128
-    model.lr: 3.0e-3
+    model.lr: 4.0e-3
     model.ema: 0.9
     model.weight_decay: 0
     model.balanced: true
@@ -36,7 +36,7 @@ fast:
     space.shrinkage: [0.3, 0.6, 0.85]
     model.semantics.flatten: {low: 0, high: 0.5}
     model.semantics.power: [0.5, 1]
-    model.lr: {low: 5.0e-4, high: 8.0e-3, log: true}
+    model.lr: {low: 2.5e-3, high: 1.0e-2, log: true}  # a lower rate reaches the same score, only later
     classifier.smoothing: [0, 0.4, 0.7, 1]
 
 paper:

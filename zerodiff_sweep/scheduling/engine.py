@@ -10,6 +10,7 @@ from typing import Any
 from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -36,12 +37,14 @@ TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 _TUNES_TASK_FAILED = RayActorManager._actor_task_failed
+_TUNES_REUSE = TuneController._maybe_reuse_cached_actor
 
 
 def execute(planner: Planner, worker: Worker, watch: Callable[[], None]) -> None:
     """Run all that the planner asks for."""
     os.environ.update(TUNE_SETTINGS)
     RayActorManager._actor_task_failed = _task_failed  # type: ignore[method-assign, assignment]
+    TuneController._maybe_reuse_cached_actor = _reuse_unless_starting  # type: ignore[method-assign, assignment]
     # The data goes into Ray's object store once, and all workers of a node read it from there without a copy.
     trainable = tune.with_parameters(attempt, worker=worker)
     resources = planner.capacity.resources
@@ -71,6 +74,17 @@ def _task_failed(manager: RayActorManager, tracked_actor_task: Any, exception: E
     if not isinstance(exception, RayActorError | RayTaskError):
         exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
     _TUNES_TASK_FAILED(manager, tracked_actor_task, exception)
+
+
+def _reuse_unless_starting(controller: TuneController, trial: Any) -> bool:
+    """Tune kills a worker that is starting when another falls idle. With short runs, no new one would ever join."""
+    own = controller._trial_to_actor.get(trial)
+    if (
+        trial not in controller._resetting_trials
+        and own in controller._actor_manager._live_actors_to_ray_actors_resources
+    ):
+        return False
+    return _TUNES_REUSE(controller, trial)
 
 
 def _unwrapped(error: BaseException | None) -> BaseException | None:

@@ -1,5 +1,6 @@
 """How much memory this process uses."""
 
+import ctypes
 import gc
 import resource
 import sys
@@ -22,6 +23,7 @@ def has_leaked() -> bool:
     limit = _first_held_mb() + LEAK_MB
     if _held_mb() > limit:
         gc.collect()  # too slow to do before every run
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # glibc keeps what large arrays have freed
     return _held_mb() > limit
 
 

@@ -7,8 +7,6 @@ from typing import Any
 
 from zerodiff_sweep.store.run import Cell, Run
 
-SLACK = 0.1  # points, for each fold still to come, by which a trial may trail the leader and go on
-
 
 @dataclass
 class Mean:
@@ -60,8 +58,7 @@ class CellProgress:
         return run.fold_means[-1] - self.winner.fold_means[len(run.fold_means) - 1] if self.winner else 0
 
     def trails(self, run: Run) -> bool:
-        left = len(self.winner.fold_means) - len(run.fold_means) if self.winner else 0
-        return left > 0 and self.lead(run) < -SLACK * left
+        return self.winner is not None and len(run.fold_means) < len(self.winner.fold_means) and self.lead(run) < 0
 
     def has_tried(self, params: dict[str, Any]) -> bool:
         return _point(params) in self.tried

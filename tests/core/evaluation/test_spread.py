@@ -82,6 +82,8 @@ def test_a_training_has_stalled_when_doubling_it_gains_nothing_over_the_folds_so
     assert has_stalled(grid(40, 50, 50.1), []) and not has_stalled(grid(40, 50, 51), [])
     assert not has_stalled(grid(40), []) and not has_stalled(grid(2, 1), [])  # the last may yet take off
     assert not has_stalled(grid(50, 49), [grid(40, 50, 60)])
+    assert has_stalled(grid(50), [grid(50, 49)] * 2) and not has_stalled(grid(50), [grid(50, 49)])
+    assert not has_stalled(grid(50), [grid(50, 55, 55)] * 2)
     assert choose([grid(40, 50), grid(40, 50, 60)], [{}]).curve == [40, 50, 55]
 
 

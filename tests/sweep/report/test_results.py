@@ -139,7 +139,7 @@ def test_a_lowered_budget_counts_all_that_ran():
         ({}, None),
         ({"params": {"dfg.semantics.flatten": 0}}, None),
         ({"checkpoint": 2}, "its best checkpoint was the last (toy 100%)"),
-        ({"params": {"dfg.lr": 0.0079}}, "dfg.lr is at the top"),
+        ({"params": {"dfg.lr": 0.0099}}, "dfg.lr is at the top"),
         ({"params": {"space.shrinkage": 0.3}}, "space.shrinkage is at the bottom"),
     ],
 )

@@ -31,7 +31,7 @@ SPACE = {
     "semantics.flatten": {"low": 0, "high": 0.5},
     "semantics.power": [0.5, 1],
     "kernel.width": [0.03, 0.1, 0.3, 1],
-    "kernel.ridge": [0.00001, 0.001, 0.01, 0.1, 1],
+    "kernel.ridge": [0.001, 0.01, 0.1, 1],
     "classifier.smoothing": [0, 0.25, 0.5, 0.75, 1],
 }
 PRESETS = {"paper": {"settings": {"classifier.kind": "cosine"}}}

@@ -16,17 +16,17 @@ fast:
     drg.semantics.flatten: 0.15
     drg.layers: slim
     drg.shortcut: 3
-    drg.hidden: 96
-    drg.critic_hidden: 32
+    drg.hidden: 64
+    drg.critic_hidden: 16
     drg.latent: 16
     drg.diffusion_steps: 4
     drg.denoises: next
-    drg.length: 50
+    drg.length: 40
     drg.unit: iterations
     drg.batch: 128
     drg.batches: fresh
     drg.critic_steps: 1
-    drg.lr: 3.0e-3
+    drg.lr: 4.0e-3
     drg.ema: 0.9
     drg.weight_decay: 0
     drg.balanced: true
@@ -42,8 +42,8 @@ fast:
     dfg.semantics.flatten: 0.15
     dfg.layers: slim
     dfg.shortcut: 3
-    dfg.hidden: 96
-    dfg.critic_hidden: 32
+    dfg.hidden: 64
+    dfg.critic_hidden: 16
     dfg.latent: 16
     dfg.diffusion_steps: 4
     dfg.denoises: next
@@ -52,7 +52,7 @@ fast:
     dfg.batch: 128
     dfg.batches: fresh
     dfg.critic_steps: 1
-    dfg.lr: 3.0e-3
+    dfg.lr: 4.0e-3
     dfg.ema: 0.9
     dfg.weight_decay: 0
     dfg.balanced: true
@@ -73,7 +73,7 @@ fast:
   space:
     dfg.semantics.flatten: {low: 0, high: 0.5}
     dfg.semantics.power: [0.5, 1]
-    dfg.lr: {low: 5.0e-4, high: 8.0e-3, log: true}
+    dfg.lr: {low: 2.5e-3, high: 1.0e-2, log: true}
     classifier.r_weight: [0, 0.25, 0.5]
 
 # The paper's text and Table A1. Where they give no value (λ_mu, γ, lengths, the classifier), it is the authors' code's.
