@@ -14,7 +14,7 @@ quick_start:
     space.shrinkage: [0.01, 0.1, 0.3, 0.6, 1]
     classifier.r_weight: [0, 0.25, 0.5, 1]
     kernel.ridge: [1.0e-6, 1.0e-3, 0.03, 1]
-    dfg.lr: &rate {low: 2.0e-3, high: 5.0e-2, log: true}
+    dfg.lr: &rate {low: 2.0e-3, high: 3.0e-2, log: true}
     model.lr: *rate
     model.kl_weight: {low: 0.1, high: 100, log: true}
     dfg.semantics.flatten: &flatten {low: 0, high: 1}

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 import traceback
 
 
@@ -12,7 +13,12 @@ def spare_the_collector() -> None:
     No tensor of ours waits for the collector.
     """
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # which transformers imports, and which would print a page about leaks
+        gc.freeze()
 
 
 def describe_exit(error: SystemExit) -> str:
