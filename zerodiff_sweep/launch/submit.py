@@ -52,10 +52,10 @@ def submit(job: Job, spec: Spec, record: Record, cache: Path | None, dry_run: bo
     in_s3 = record.s3 and record.s3.check_identity()
     if not dry_run:
         _check_idle(job, record)
+        if record.exists and not in_s3:
+            with record.driving():  # a copy gets its own id, and a sweep that began here moves to any S3
+                pass
         if record.s3:
-            if record.exists and not in_s3:
-                with record.driving():  # a sweep that began here moves to S3
-                    pass
             record.s3.lease.wait()
     identity = record.id or new_id()
     arguments = ["sweep", "study.yaml", *(["--dry-run"] if dry_run else [])]

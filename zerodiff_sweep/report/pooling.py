@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
-
 from zerodiff_sweep.store.manifest import Manifest
 from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.run import Run
@@ -17,7 +15,8 @@ class Pooled(CellProgress):
 
     def __init__(self, dataset: str, draws: dict[int, CellProgress]) -> None:
         super().__init__(replace(draws[min(draws)].cell, dataset=dataset))
-        self.draws = draws
+        # A later command with fewer draws may have revised only the first ones.
+        self.draws = {number: each for number, each in draws.items() if each.cell.revision == self.cell.revision}
 
     @property
     def results(self) -> list[Run]:
@@ -51,7 +50,8 @@ def pooled(manifest: Manifest, cells: Sequence[CellProgress]) -> tuple[Manifest,
 
 def _mean(runs: Sequence[Run], seed: int) -> Run:
     names = [name for name in runs[0].scores if all(name in run.scores for run in runs)]
-    by_class = {side: np.mean([run.by_class[side] for run in runs], axis=0).tolist() for side in runs[0].by_class}
+    # Draws have no classes in common, so a comparison resamples whole draws.
+    by_class = {side: [fmean(fmean(run.by_class[side]) for run in runs)] for side in runs[0].by_class}
     return replace(
         runs[0], seed=seed, scores={n: fmean(run.scores[n] for run in runs) for n in names}, by_class=by_class
     )

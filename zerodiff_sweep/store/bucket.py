@@ -122,6 +122,7 @@ class Bucket:
     def _errors(self, expected: tuple[str, ...] = ()) -> Iterator[None]:
         from boto3.exceptions import Boto3Error
         from botocore.exceptions import BotoCoreError, ClientError
+        from s3transfer.exceptions import RetriesExceededError, S3DownloadFailedError
         from urllib3.exceptions import HTTPError  # botocore lets some through while a body is read
 
         try:
@@ -131,7 +132,9 @@ class Bucket:
             if code not in expected:
                 for_good = status < 500 and status not in PASSING and code != "RequestTimeout"
                 raise (Refused if for_good else S3Error)(f"{self}: {error}") from None
-        except (Boto3Error, BotoCoreError, HTTPError, ValueError) as error:  # the last is for a malformed endpoint
+        except (Boto3Error, BotoCoreError, HTTPError, RetriesExceededError, S3DownloadFailedError) as error:
+            raise S3Error(f"{self}: {error}") from None
+        except ValueError as error:  # a malformed endpoint
             raise S3Error(f"{self}: {error}") from None
 
 

@@ -110,6 +110,9 @@ class Manifest:
         for name in sorted(self.data.keys() & asked.data.keys()):
             before, after = self.data[name]["hashes"], asked.data[name]["hashes"]
             faults += [f"the data set {name} changed: the hash of its {change}" for change in _changes(before, after)]
+            given = self.protocol.get("validation") == asked.protocol.get("validation") == "standard"
+            if given and self.data[name]["fold_classes"] != asked.data[name]["fold_classes"]:
+                faults.append(f"the data set {name} changed: it has other validation classes")
         if faults:
             raise InputError(*faults, "Nothing was touched. Undo the change, or start a new sweep with another --out")
 

@@ -154,8 +154,9 @@ class Record:
                 if self._original:
                     self.s3.fetch_artifacts(self._original)
                 self.remember()
-                if self._copied:
-                    self._write_manifest(self.manifest())
+            if self._copied:
+                self._write_manifest(self.manifest())
+            if self.s3:
                 self._original = None
                 stack.enter_context(self.s3.driving())
             yield
@@ -187,6 +188,8 @@ class Record:
         self.note_location()  # first, since a manifest with no location is a copy's
         write_json(self._manifest, manifest.as_stored())
         if self._copied:  # only now that it has its own id
+            if not self.remote:
+                self._remote.unlink(missing_ok=True)  # it names the original's job
             self._copied = False
             self.note_location()
 

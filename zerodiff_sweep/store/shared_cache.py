@@ -28,6 +28,7 @@ class SharedCache(Cache):
     def lock(self, key: str) -> Iterator[None]:
         with self.claim(key), super().lock(key):
             yield
+            self.uploads.send()  # a node that waits for this stage looks in S3 next
 
     def get(self, key: str, entry: str, device: str) -> Tensors | None:
         # Another node may have trained on from the state that this one has.

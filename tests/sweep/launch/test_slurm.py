@@ -11,7 +11,11 @@ import pytest
 
 from tests.sweep.harness import ZERODIFF, can_unshare, end, wait_for
 from tests.sweep.launch.hosts import CONNECT, ENCLOSED, HEAD, LAPTOP, WORKER, plug_in, private_network
-from zerodiff_sweep.launch.jobs.slurm import SlurmOptions, slurm
+from tests.sweep.store.made_up import drive
+from zerodiff_sweep.launch.jobs.slurm import SlurmJob, SlurmOptions, slurm
+from zerodiff_sweep.launch.submit import find_job, submit
+from zerodiff_sweep.store.record import Record
+from zerodiff_sweep.study.spec import parse_spec
 
 NODES = {"one": HEAD, "two": WORKER}
 CONFIG = f"""
@@ -111,3 +115,16 @@ def test_gpus_are_asked_for_with_cpus_to_feed_them():
     flags = SlurmOptions(partition="gpu", nodes=2, gpus=3, time="4:00:00").flags()
     assert {"--partition=gpu", "--nodes=2", "--gres=gpu:3", "--cpus-per-task=12", "--time=4:00:00"} < set(flags)
     assert not any("gres" in flag or "time" in flag for flag in SlurmOptions().flags())
+
+
+@pytest.mark.parametrize("submitted", [False, True])
+def test_a_copied_folder_never_has_the_originals_job_and_keeps_its_own(tmp_path, monkeypatch, submitted):
+    monkeypatch.setattr(SlurmJob, "start", lambda *_: None)
+    drive(tmp_path / "a").remember(job={"cluster": "slurm", "name": "original"})
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
+    if submitted:
+        submit(find_job("slurm", copy, "own"), parse_spec("study", {}, {}), Record(copy), None, dry_run=False)
+    else:
+        drive(copy)
+    assert Record(copy).remote.get("job", {}).get("name") == ("own" if submitted else None)
+    assert Record(copy).id != Record(tmp_path / "a").id

@@ -9,9 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import toys
+from tests.sweep.store.made_up import CELL, REVISED, confirmed
 from zerodiff_core.data import load_data
 from zerodiff_core.data.splits import STANDARD, class_folds, redrawn
 from zerodiff_core.errors import InputError
+from zerodiff_core.evaluation.compare import difference
+from zerodiff_sweep.report.pooling import Pooled
+from zerodiff_sweep.report.verdicts import by_seed
+from zerodiff_sweep.store.progress import CellProgress
 
 DATA = toys.dataset()
 
@@ -47,3 +52,25 @@ def test_class_splits_are_pooled_into_one_row_and_the_objective_is_part_of_the_p
     shown = {row.Method: float(row.T1.split()[0]) for row in table.itertuples()}
     assert shown == pytest.approx(results.groupby("method").t1.mean().to_dict(), abs=0.06)
     assert "objective" in sweep.run_here("--objective=h", status=2)
+
+
+def test_draws_of_an_earlier_revision_are_not_pooled_and_draws_may_differ_in_their_classes():
+    def draw(h, classes, of=CELL):
+        winner, result = confirmed(50, h, of)
+        return CellProgress(of, [winner, replace(result, by_class={"seen": [h] * classes, "unseen": [h]})])
+
+    mixed = Pooled("toy", {1: draw(60, 3, REVISED), 2: draw(70, 4, REVISED), 3: draw(10, 3)})
+    assert [run.scores["h"] for run in mixed.results] == [60, 70]
+    assert difference(by_seed(mixed), by_seed(Pooled("toy", {1: draw(50, 3), 2: draw(50, 4)}))).mean == pytest.approx(
+        15
+    )
+
+
+@pytest.mark.slow
+def test_other_validation_classes_are_another_problem(make_sweep):
+    sweep = make_sweep(methods=["closed_form"], set={}, trials=1, seeds=1, validation="standard")
+    for classes, status in ((5, 0), (6, 2)):
+        files = toys.xlsa_files(DATA)
+        files["att_splits.mat"]["val_loc"] = np.flatnonzero(DATA.labels < classes)[:, None] + 1
+        toys.write(sweep.folder / "toy", files)
+        assert "validation classes" in sweep.run_here(status=status)

@@ -4,11 +4,13 @@ import shutil
 import threading
 import time
 from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from mlflow.artifacts import download_artifacts
+from s3transfer.exceptions import RetriesExceededError
 
 from tests import toys
 from tests.sweep.harness import free_port, wait_for
@@ -239,3 +241,14 @@ def test_a_large_upload_survives_a_stall_of_ten_seconds(tmp_path, aws, monkeypat
     place.upload("large", tmp_path / "large")
     assert len(until) == 24  # parts of 8 MiB, none of them sent twice
     assert place.download("large", tmp_path / "back") and (tmp_path / "back").read_bytes() == content
+
+
+def test_a_stage_is_in_s3_when_its_lock_is_given_up_and_a_broken_download_is_a_miss(tmp_path, monkeypatch):
+    first, second, third = (node_cache(tmp_path / name) for name in "abc")
+    monkeypatch.setattr(first.uploads._woken, "set", lambda: None)  # its thread is slow
+    with first.lock("a"):
+        first.put("a", "1", {"x": torch.ones(1)})
+    assert second.get("a", "1", "cpu")
+    broken = mock.Mock(side_effect=RetriesExceededError(TimeoutError()))
+    monkeypatch.setattr(bucket._client(patient=True), "download_fileobj", broken)
+    assert third.get("a", "1", "cpu") is None and broken.called

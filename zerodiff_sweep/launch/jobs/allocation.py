@@ -53,7 +53,7 @@ def _at_time_limit(*_: object) -> None:
 def _run(gpus: str, arguments: tuple[str, ...]) -> int:
     """The head has no CPUs to offer. Each node, the first included, joins it as a worker."""
     nodes, cpus = int(os.environ["SLURM_JOB_NUM_NODES"]), os.environ["SLURM_CPUS_PER_TASK"]
-    os.environ["PYTHONPATH"] = str(Path.cwd())
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path.cwd()), os.environ.get("PYTHONPATH")]))
     with local_ray(0, 0, 0, networked=True):
         import ray
 

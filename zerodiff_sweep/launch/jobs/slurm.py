@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,13 +75,19 @@ class SlurmJob(Job):
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while not over:
             time.sleep(0.5)
-            if (self.home / EXIT_STATUS).exists() or time.monotonic() > asked + QUEUE_SECONDS:
+            if self._has_just_ended() or time.monotonic() > asked + QUEUE_SECONDS:
                 asked, over = time.monotonic(), self.state() != "under way"
             if log.exists():
                 with log.open("rb") as file:
                     file.seek(shown)
                     print(decoder.decode(file.read()), end="", flush=True)
                     shown = file.tell()
+
+    def _has_just_ended(self) -> bool:
+        """A job that is pre-empted leaves an exit status too, and may then be queued for hours."""
+        with suppress(FileNotFoundError):
+            return time.time() < (self.home / EXIT_STATUS).stat().st_mtime + QUEUE_SECONDS
+        return False
 
     def cancel(self) -> None:
         slurm("scancel", f"--name={self.name}")
