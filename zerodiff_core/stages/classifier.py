@@ -85,8 +85,11 @@ def _fit_softmax(training: TrainingSet, views: list[str], settings: ClassifierSe
         layer = Linear(sum(rows[view].shape[1] for view in views), len(training.a), std=0.02)
         place(layer, training.hardware)
         adam = Adam(layer, settings.lr)
-        for _ in range(settings.epochs):
-            for batch in torch.randperm(len(y), device=y.device).split(max(training.scaled_n_syn, MIN_BATCH)):
+        # Every ratio gets about as many updates: by smaller batches, and at the smallest batch by more epochs.
+        size = max(training.scaled_n_syn, MIN_BATCH)
+        repeats = max(1, int(size / (max(training.n_syn, MIN_BATCH) * training.task.ratio)))
+        for _ in range(settings.epochs * repeats):
+            for batch in torch.randperm(len(y), device=y.device).split(size):
                 cross_entropy(layer(*(rows[view][batch] for view in views)), y[batch]).backward()
                 adam.step()
     weights = zip(views, (layer.weight / NATS).split([rows[view].shape[1] for view in views]), strict=True)

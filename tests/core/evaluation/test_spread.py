@@ -13,6 +13,7 @@ from zerodiff_core.evaluation.metrics import PENALTIES
 from zerodiff_core.evaluation.protocol import validate
 from zerodiff_core.evaluation.selection import choose, has_stalled
 from zerodiff_core.evaluation.train import recipes_for, train_one
+from zerodiff_core.nets.adam import Adam
 from zerodiff_core.nets.gaussians import fit_gaussians, log_densities, moments
 from zerodiff_core.nets.losses import energy_score
 from zerodiff_core.predictor import Predictor
@@ -100,3 +101,12 @@ def test_training_stops_long_before_a_generous_length(runtime):
     runtime.log = lambda step, values: steps.append(step)
     [choice] = validate(data, class_folds(data, 1, 1), toys.recipe({"dfg.length": 6400, "checkpoints": 9}), runtime)
     assert max(steps) <= 800 and choice.val_h > 50
+
+
+def test_a_softmax_gets_about_as_many_updates_at_any_ratio(runtime, monkeypatch):
+    data, recipe = toys.dataset(rows=100), toys.recipe_of("closed_form", {"classifier.kind": "softmax"})
+    recipe, updates = recipe.fixing(recipe.options()[0]), []
+    monkeypatch.setattr(Adam, "step", lambda adam: updates.append(ratio) or adam.clear())
+    for ratio in (1, 0.1):
+        list(validate(data, class_folds(data, ratio, 1), recipe, runtime))
+    assert 0.8 < updates.count(0.1) / updates.count(1) < 1.4
