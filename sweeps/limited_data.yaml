@@ -8,7 +8,7 @@ probes: [tsne]
 quick_start:
   data: [digits]
   methods: [vaegan, zerodiff, closed_form]
-  trials: 6
+  trials: 4
   seeds: 3
   space:  # validation on digits leads past the usual ranges
     space.shrinkage: [0.01, 0.1, 0.3, 0.6, 1]

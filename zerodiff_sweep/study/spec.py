@@ -12,7 +12,7 @@ import yaml
 
 from zerodiff_core.errors import InputError, refuse, unknown
 from zerodiff_core.limits import within
-from zerodiff_core.methods import METHODS
+from zerodiff_core.methods import METHODS, find_method
 from zerodiff_core.methods.plugin import name_and_source
 from zerodiff_core.methods.recipe import plain
 from zerodiff_core.runtime.files import write_whole
@@ -159,7 +159,11 @@ def _variants(written: dict[str, Any], given: Mapping[str, Any], folder: Path) -
             },
         )
     known = {name for variant in variants.values() for name in leaves(variant.code.schema)}
-    refuse([str(unknown("setting", name, known)) for each in for_all for name in each if name not in known])
+    # The file's settings may be meant for its methods that the command line has left out.
+    left_out = {str(own.get("method", entry)) if isinstance(own, dict) else entry for entry, own in defined.items()}
+    of_others = {name for method in left_out & {*METHODS} - {*entries} for name in leaves(find_method(method).schema)}
+    strange = [name for each in for_all for name in each if name not in known]
+    refuse([str(unknown("setting", name, known)) for name in strange if name in for_all[1] or name not in of_others])
     return variants
 
 

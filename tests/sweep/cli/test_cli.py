@@ -248,3 +248,9 @@ def test_users_text_stays_text():
     assert r"\textless{}b\textgreater{}a\_b \& 50\% & x\textbar{}y z & \textbackslash{}input\{x\}" in table.latex()
     rows = csv.reader(io.StringIO(as_csv("abcd", [{"a": "=1+1", "b": -1.5, "c": "-1+A1", "d": "a=b"}])))
     assert list(rows)[1] == ["'=1+1", "-1.5", "'-1+A1", "a=b"]
+
+
+def test_a_studys_settings_for_methods_that_are_left_out_are_no_fault():
+    assert load_spec("limited_data", {"methods": "closed_form"}).variants["closed_form"].space["kernel.ridge"]
+    with pytest.raises(InputError, match=r"unknown setting 'dfg\.lr'"):
+        load_spec("limited_data", {"methods": "closed_form", "set": {"dfg.lr": 1}})
