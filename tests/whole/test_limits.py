@@ -54,7 +54,7 @@ def test_the_cap_holds():
     with capped(), pytest.raises(MemoryError):
         bytearray(2**31)
     with pytest.raises(pytest.fail.Exception), capped(0.05):
-        any(each < 0 for each in range(10**10))
+        sum(each < 0 for each in range(10**10))  # Python 3.14 inlines `any`, and a signal there can skip the `with`
 
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(15))

@@ -54,7 +54,7 @@ def submit(job: Job, spec: Spec, record: Record, cache: Path | None, dry_run: bo
         _check_idle(job, record)
         if record.exists and not in_s3:
             with record.driving():  # a copy gets its own id, and a sweep that began here moves to any S3
-                pass
+                record.save_manifest(record.manifest())
         if record.s3:
             record.s3.lease.wait()
     identity = record.id or new_id()

@@ -154,9 +154,8 @@ class Record:
                 if self._original:
                     self.s3.fetch_artifacts(self._original)
                 self.remember()
-            if self._copied:
-                self._write_manifest(self.manifest())
-            if self.s3:
+                if self._copied:
+                    self._write_manifest(self.manifest())
                 self._original = None
                 stack.enter_context(self.s3.driving())
             yield

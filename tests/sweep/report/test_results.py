@@ -16,7 +16,7 @@ from zerodiff_sweep.store.progress import CellProgress
 from zerodiff_sweep.store.run import Run
 
 MANIFEST = Manifest("title", {"outer_split": 0, "folds": 2}, {"toy": {"fine_tuned": False}}, [], 1)
-MIDDLING = {"dfg.lr": 0.002, "dfg.semantics.flatten": 0.2, "space.shrinkage": 0.6}
+MIDDLING = {"dfg.lr": 0.005, "dfg.semantics.flatten": 0.2, "space.shrinkage": 0.6}
 
 
 def progress(method, accuracies, ratio=1.0, params=None, checkpoint=1, ran=1, confirmed=(0, 1, 2), **changes):

@@ -224,7 +224,7 @@ def test_trials_at_one_point_give_no_importances():
 @pytest.mark.slow
 def test_the_sampler_learns_to_avoid_divergence():
     def outcome(params):
-        return Update("diverged") if params["dfg.lr"] > 0.0021 else update(params["dfg.semantics.flatten"])
+        return Update("diverged") if params["dfg.lr"] > 0.006 else update(params["dfg.semantics.flatten"])
 
     def diverged(sampler):
         searches = (searched(sampler, ratio, outcome) for ratio in range(6))

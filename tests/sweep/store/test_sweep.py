@@ -168,7 +168,7 @@ def test_mlflow_follows_a_run_that_is_run_again_and_a_report_that_was_deleted_th
     (moved.out / loser).unlink()
     with mock.patch(
         "zerodiff_sweep.scheduling.planner.suggest",
-        lambda progress, number, *_: Run(progress.cell.id, number, None, progress.winner.params | {"dfg.lr": 5e-4}),
+        lambda progress, number, *_: Run(progress.cell.id, number, None, progress.winner.params | {"dfg.lr": 0.0031}),
     ):
         assert "MLflow lacks" not in moved.run_here()
     moved.assert_done(trials=4, seeds=2, cells=2)
