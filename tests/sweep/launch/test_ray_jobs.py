@@ -37,7 +37,9 @@ def head(request, tmp_path, monkeypatch):
         ]
         with (tmp_path / "head.log").open("w") as log:
             env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONUNBUFFERED": "1"}
-            process = subprocess.Popen([*ENCLOSED, *start], env=env, stdout=log, stderr=log)
+            # Ray runs its workers at a low priority, at which the other tests would starve them.
+            env["RAY_worker_niceness"] = "0"
+            process = subprocess.Popen([*ENCLOSED, *start], env=env, stdout=log, stderr=log, start_new_session=True)
         try:
             wait_for(lambda: "Ray runtime started" in (tmp_path / "head.log").read_text(), 120)
             yield
